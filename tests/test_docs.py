@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -40,5 +41,5 @@ def test_page(page, workspace, monkeypatch):
 @pytest.mark.parametrize("name", jaxacf.__all__)
 def test_docstring(name):
     finder = doctest.DocTestFinder(recurse=False)
-    (examples,) = finder.find(getattr(jaxacf, name), globs={"jaxacf": jaxacf, "np": np})
+    (examples,) = finder.find(getattr(jaxacf, name), globs={"jax": jax, "jaxacf": jaxacf, "np": np})
     assert doctest.DocTestRunner().run(examples).failed == 0

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jaxacf
 
-LAYERS = ["numerics", "series", "projection", "batch", "experiments", "cli"]
-CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxtyping", "numpy", *sys.stdlib_module_names}
+LAYERS = ["numerics", "series", "estimation", "projection", "batch", "experiments", "cli"]
+CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
 
 
 def imports(path):

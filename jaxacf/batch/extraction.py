@@ -44,7 +44,7 @@ def extract(
         length: Samples per segment.
         order: The last lag of the ACF.
         hop: Samples from one segment's start to the next. The default is `length`.
-        method: The reference for log J, "ar" or "white"; see `project`.
+        method: The reference for log J, "ar", "white" or "ml"; see `project`.
         window: "hann", "hamming" or "blackman". The default is none.
         remove_dc: Subtract each channel's overall mean first.
         columns: The feature columns to compute. The default is all of them.

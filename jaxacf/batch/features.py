@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxacf.batch.table import needs_log_j
+from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
-from jaxacf.projection.accuracy import condition_bound, too_predictable
-from jaxacf.projection.j_function import log_j
+from jaxacf.projection.j_function import project_standardised
 from jaxacf.series.acf import standardise
 from jaxacf.series.autoregression import ar_log_det, levinson
 from jaxacf.series.log_area import acf_to_lar
@@ -18,6 +18,8 @@ def compute_features(
     """The named columns and the status. Under `jit`, what no column needs is never computed."""
     length = samples.shape[-1]
     segments = standardise(samples, order)
+    if with_log_j := needs_log_j(columns, method):
+        segments, log_j, status = project_standardised(segments, method)
     # Everything is found at unit power and then moved to the signal's units, in logarithms.
     log_power = 2 * jnp.log(segments.scale)
     model, ratios = levinson(segments.correlation), acf_to_lar(segments.correlation)
@@ -33,9 +35,9 @@ def compute_features(
     )
     features["acf"] = segments.acf
 
-    if needs_log_j(columns):
-        features["log_j"], status = log_j(segments, method)
-        features["log_j_lar"] = features["log_j"] + ratios.log_jacobian - (order + 1) * log_power
+    if with_log_j:
+        features["log_j"] = log_j
+        features["log_j_lar"] = log_j + ratios.log_jacobian - (order + 1) * log_power
     elif set(columns) <= {"acf"}:
         status = segments.status
     else:

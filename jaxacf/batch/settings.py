@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jaxacf.batch.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 from jaxacf.numerics.arguments import order_below, whole_number
-from jaxacf.projection.saddlepoint import check_method
+from jaxacf.projection.methods import check_method
 from jaxacf.series.segmentation import WINDOWS
 
 # These keep one segment's working memory within a few hundred megabytes.
@@ -49,7 +49,7 @@ def check_settings(
     order = order_below(order, length)
     hop = length if hop is None else whole_number(hop, "hop", minimum=1)
     features = _feature_columns(columns)
-    check_method(method, order if needs_log_j(features) else 0)
+    check_method(method, length, order if needs_log_j(features, method) else 0)
     if hop > sys.maxsize:
         raise ValueError(f"hop {hop} is past the largest position in any signal")
     if length > MAX_LENGTH or length * order > MAX_LENGTH_TIMES_ORDER:

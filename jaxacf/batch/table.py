@@ -57,9 +57,9 @@ class FeatureTable(Mapping[str, np.ndarray]):
         return f"<FeatureTable of {self.num_rows:,} rows: {', '.join(self)}>"
 
 
-def needs_log_j(columns: Sequence[str]) -> bool:
-    """Whether the saddlepoint, which takes nearly all the time, must be found."""
-    return "log_j" in columns or "log_j_lar" in columns
+def needs_log_j(columns: Sequence[str], method: str) -> bool:
+    """Whether the search behind log J, which takes nearly all the time, must be made."""
+    return method == "ml" or "log_j" in columns or "log_j_lar" in columns
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:

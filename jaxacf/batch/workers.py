@@ -1,6 +1,5 @@
 """Running blocks through the compiled features, on every core or on a GPU."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +14,7 @@ from jaxacf.batch.features import compute_features
 from jaxacf.batch.packing import Block
 from jaxacf.batch.settings import Settings
 from jaxacf.batch.table import Columns, needs_log_j
+from jaxacf.numerics.cores import ONE_CORE, core_count
 from jaxacf.numerics.status import Status
 from jaxacf.projection.saddlepoint import tile_rows
 from jaxacf.series.segmentation import periodic_window
@@ -86,8 +86,7 @@ class Workers:
     def _cpu_threads(self) -> int:
         memory = self._program.memory_analysis()
         waiting = 3 * (memory.argument_size_in_bytes + memory.output_size_in_bytes)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return max(min(cores or 1, _HOST_BYTES // (memory.temp_size_in_bytes + waiting)), 1)
+        return max(min(core_count(), _HOST_BYTES // (memory.temp_size_in_bytes + waiting)), 1)
 
 
 def _block_rows(settings: Settings, device: Any) -> int:
@@ -96,7 +95,11 @@ def _block_rows(settings: Settings, device: Any) -> int:
     if device.platform != "cpu":
         return min(tile, _GPU_BLOCK_SAMPLES // settings.length)
     # A block must take long enough to hide the cost of handing it over.
-    samples = _CPU_BLOCK_SAMPLES if needs_log_j(settings.columns) else 8 * _CPU_BLOCK_SAMPLES
+    samples = (
+        _CPU_BLOCK_SAMPLES
+        if needs_log_j(settings.columns, settings.method)
+        else 8 * _CPU_BLOCK_SAMPLES
+    )
     return tile * max(min(samples // settings.length, _MAX_CPU_BLOCK_ROWS) // tile, 1)
 
 
@@ -109,8 +112,7 @@ def _compile(
     ) -> dict[str, Array]:
         return compute_features(segments * window[None], order, method, columns)
 
-    # Every core is already busy. An FFT that waited for help from XLA's pool could wait forever.
-    options: Any = {"xla_cpu_multi_thread_eigen": False} if device.platform == "cpu" else None
+    options = ONE_CORE if device.platform == "cpu" else None
     with jax.enable_x64(True), jax.default_device(device):
         arguments = (jax.ShapeDtypeStruct(s, float) for s in (shape, shape[1:]))
         return jax.jit(features).lower(*arguments).compile(options)

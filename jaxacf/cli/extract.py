@@ -28,7 +28,7 @@ def extract(
     hop: Annotated[
         int | None, Option(help="Samples between segments' starts.", show_default="the length")
     ] = None,
-    method: Annotated[str, Option(help="The reference for log J: ar or white.")] = "ar",
+    method: Annotated[str, Option(help="The reference for log J: ar, white or ml.")] = "ar",
     window: Annotated[str, Option(help="none, hann, hamming or blackman.")] = "none",
     remove_dc: Annotated[
         bool, Option("--remove-dc", help="Subtract each channel's overall mean.")

@@ -1,6 +1,7 @@
 """Checks that public functions make at trace time."""
 
 import operator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +31,19 @@ def real_series(values: ArrayLike, name: str) -> Float[Array, "*batch length"]:
     if series.ndim == 0 or series.shape[-1] == 0:
         raise ValueError(f"{name} needs values along its last axis, but has shape {series.shape}")
     return series
+
+
+def real_array(values: Any, name: str) -> Float[Array, "..."]:
+    """Convert parameters to JAX's default float. A list may hold traced values."""
+    if isinstance(values, jax.Array) or not any(
+        isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)
+    ):
+        array: Any = values if isinstance(values, jax.Array) else np.asarray(values)
+    else:
+        array = jnp.asarray(values)
+    if jnp.issubdtype(array.dtype, jnp.complexfloating):
+        raise TypeError(f"{name} is complex; only real values are supported")
+    return array.astype(float)
 
 
 def whole_number(value: int, name: str, *, minimum: int) -> int:

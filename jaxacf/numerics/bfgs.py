@@ -1,4 +1,4 @@
-"""BFGS steps on a tile of convex functions, at one evaluation a step."""
+"""BFGS steps on a tile of functions, at one evaluation a step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.small_matrix import matvec
+from jaxacf.numerics.small_matrix import dot, matvec, outer
 from jaxacf.numerics.tiling import select_rows
 
 
@@ -33,32 +33,31 @@ class Search(NamedTuple):
 
     def decrement(self) -> Float[Array, " tile"]:
         """The length of that step, measured by the Hessian."""
-        return jnp.sqrt(abs(_dot(self.direction(), self.here.gradient)))
+        return jnp.sqrt(abs(dot(self.direction(), self.here.gradient)))
 
 
-def bfgs_step(evaluate: Callable[[Array], Evaluation], search: Search) -> Search:
+def bfgs_step(evaluate: Callable[[Array], Evaluation], search: Search, *, convex: bool) -> Search:
     """Try one point. Move there if it is lower, and learn the curvature even if it is not."""
     point, here, inverse, step_length = search
     step = step_length[None] * search.direction()
     there = evaluate(point + step)
     feasible = jnp.isfinite(there.value)
     noise = 1e-9 + 10 * here.rounding
-    lower = feasible & (there.value <= here.value + 1e-4 * _dot(step, here.gradient) + noise)
+    lower = feasible & (there.value <= here.value + 1e-4 * dot(step, here.gradient) + noise)
 
     gradient_change = there.gradient - here.gradient
-    curvature = _dot(step, gradient_change)
+    curvature = dot(step, gradient_change)
     predicted = matvec(inverse, gradient_change)
-    stretch = (1 + _dot(gradient_change, predicted) / curvature) / 2
+    stretch = (1 + dot(gradient_change, predicted) / curvature) / 2
     correction = (stretch[None] * step - predicted) / curvature[None]
-    updated = inverse + step[:, None] * correction[None] + correction[:, None] * step[None]
+    updated = inverse + outer(step, correction) + outer(correction, step)
+    next_length = jnp.where(feasible, jnp.minimum(2 * step_length, 1), step_length / 3)
+    if not convex:
+        # Downward curvature teaches BFGS nothing, so the step length has to adapt instead.
+        adapted = jnp.where(curvature < 0, 3 * step_length, next_length)
+        next_length = jnp.where(lower, adapted, step_length / 3)
     return Search(
         *select_rows(lower, (point + step, there), (point, here)),
         select_rows(feasible & (curvature > 0), updated, inverse),
-        jnp.where(feasible, jnp.minimum(2 * step_length, 1), step_length / 3),
+        next_length,
     )
-
-
-def _dot(
-    first: Float[Array, "size tile"], second: Float[Array, "size tile"]
-) -> Float[Array, " tile"]:
-    return jnp.sum(first * second, axis=0)

@@ -16,7 +16,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.bfgs import Evaluation, Search, bfgs_step
-from jaxacf.numerics.small_matrix import invert, matvec
+from jaxacf.numerics.derivatives import follow_minimum
+from jaxacf.numerics.small_matrix import invert
 from jaxacf.numerics.tiling import repeat_rows, select_rows
 
 _ROUNDS = 40
@@ -83,7 +84,7 @@ def _run_round(
 
     def step(fixed: tuple[Any, Array, Array], search: Search, _: Array) -> tuple[Search, Array]:
         parameters, walking, tolerance = fixed
-        search = bfgs_step(partial(objective.evaluate, parameters), search)
+        search = bfgs_step(partial(objective.evaluate, parameters), search, convex=True)
         far = search.decrement() > _target(search.here)
         return search, walking & far & _hopeful(search.here, tolerance)
 
@@ -137,13 +138,8 @@ def _minimise_jvp(
 
     def expand(parameters: Any, point: Array) -> tuple[Array, Array, Array]:
         here = objective.evaluate(parameters, point)
-        return here.value, here.gradient, objective.hessian(parameters, here.factors)[0]
+        return here.gradient, objective.hessian(parameters, here.factors)[0], here.value
 
-    # The gradient stays zero as the parameters move, which fixes how the minimum moves.
-    (_, _, hessian), linear = jax.linearize(expand, parameters, minimum.point)
-    inverse, _ = invert(hessian)
-    value_change, gradient_change, _ = linear(change, jnp.zeros_like(minimum.point))
-    point_change = -matvec(inverse, gradient_change)
-    log_det_change = jnp.sum(inverse * linear(change, point_change)[2], axis=(0, 1))
-    zero = jnp.zeros_like(value_change)
-    return minimum, Minimum(point_change, value_change, log_det_change, zero, zero)
+    point, (_, hessian, value), inverse = follow_minimum(expand, parameters, minimum.point, change)
+    zero = jnp.zeros_like(value)
+    return minimum, Minimum(point, value, jnp.sum(inverse * hessian, axis=(0, 1)), zero, zero)

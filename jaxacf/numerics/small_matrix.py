@@ -28,12 +28,18 @@ def shift(values: Float[Array, "..."], steps: int, axis: int = 0) -> Float[Array
     return lax.pad(values, values.dtype.type(0), padding)
 
 
+def pad_rows(values: Float[Array, "rows *tile"], size: int) -> Float[Array, "size *tile"]:
+    """Cut the first axis to `size`, or fill it up with zeros."""
+    padding = [(0, size - len(values), 0)] + [(0, 0, 0)] * (values.ndim - 1)
+    return lax.pad(values, values.dtype.type(0), padding)
+
+
 def unit_like(vector: Float[Array, "size *tile"]) -> Float[Array, "size *tile"]:
     """The first unit vector."""
     return jnp.zeros_like(vector).at[0].set(1)
 
 
-def toeplitz(lags: Float[Array, "size tile"]) -> Float[Array, "size size tile"]:
+def toeplitz(lags: Float[Array, "size *tile"]) -> Float[Array, "size size *tile"]:
     """The symmetric Toeplitz matrix with this first row."""
     index = np.arange(len(lags))
     return lags[abs(index[:, None] - index)]
@@ -47,11 +53,34 @@ def log_product(pivots: Float[Array, "rows tile"]) -> Float[Array, " tile"]:
     return jnp.log(reduce(lax.mul, groups)).sum(axis=0)
 
 
+def dot(
+    first: Float[Array, "size *#tile"], second: Float[Array, "size *#tile"]
+) -> Float[Array, "*tile"]:
+    """Inner products along the first axis."""
+    return jnp.sum(first * second, axis=0)
+
+
+def outer(
+    first: Float[Array, "rows *tile"], second: Float[Array, "columns *tile"]
+) -> Float[Array, "rows columns *tile"]:
+    """Outer products."""
+    return first[:, None] * second[None]
+
+
 def matvec(
     matrix: Float[Array, "rows columns tile"], vector: Float[Array, "columns tile"]
 ) -> Float[Array, "rows tile"]:
     """Each matrix times its vector."""
     return jnp.sum(matrix * vector[None], axis=1)
+
+
+def equilibrate(
+    matrix: Float[Array, "size size"],
+) -> tuple[Float[Array, "size size"], Float[Array, " size"]]:
+    """One symmetric matrix scaled so that its diagonal is ±1 or 0, and each row's factor."""
+    diagonal = abs(lax.stop_gradient(jnp.diagonal(matrix)))
+    scale = lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1))
+    return matrix * scale[:, None] * scale[None], scale
 
 
 def diagonal_cumsum(
@@ -108,9 +137,16 @@ def back_substitute(
 
 
 def invert(
-    matrix: Float[Array, "size size tile"],
+    matrix: Float[Array, "size size tile"], *, positive: bool = False
 ) -> tuple[Float[Array, "size size tile"], Float[Array, " tile"]]:
-    """The inverse and the log-determinant, which is NaN unless the matrix is positive definite."""
+    """The inverse and the log-determinant, which is NaN unless the matrix is positive definite.
+
+    With `positive`, negative pivots change their sign, so the result is always positive definite.
+    """
+    if len(matrix) == 0:
+        return matrix, jnp.zeros(matrix.shape[-1], matrix.dtype)
     identity = jnp.broadcast_to(jnp.eye(len(matrix), dtype=matrix.dtype)[..., None], matrix.shape)
     pivots, columns, reduced = eliminate(matrix, identity)
+    if positive:
+        reduced *= jnp.sign(pivots)[:, None]
     return back_substitute(columns, reduced), log_product(pivots)

@@ -19,6 +19,9 @@ class Status(IntEnum):
     NOT_POSITIVE_DEFINITE = 3
     ILL_CONDITIONED = 4
     BOUNDARY = 5
+    NOT_CONVERGED = 6
+    TOO_SHORT = 7
+    SINGULAR = 8
 
     @property
     def message(self) -> str:
@@ -28,12 +31,18 @@ class Status(IntEnum):
 
 _MESSAGES = {
     Status.OK: "the result meets the documented accuracy",
-    Status.SILENT: "the samples are all zero, so there is no likelihood; leave the segment out",
+    Status.SILENT: "the samples are all zero (or all equal, if the mean is fitted), so there is "
+    "no likelihood; leave the segment out",
     Status.NON_FINITE: "a value is NaN or infinite; repair the segment or leave it out",
     Status.NOT_POSITIVE_DEFINITE: "no AR model has this ACF; use the biased estimate, in float64",
     Status.ILL_CONDITIONED: "too predictable for float64; lower the order or drop the window",
     Status.BOUNDARY: "no saddlepoint was found, as happens at the edge of the ACFs that this "
     "length can give; drop the window or lower the order",
+    Status.NOT_CONVERGED: "no maximum was confirmed: the likelihood is flat, or rises toward the "
+    "edge of the model; use fewer parameters or another start",
+    Status.TOO_SHORT: "fewer samples were observed than there are parameters; lower the order",
+    Status.SINGULAR: "the information matrix is singular, so some combination of the parameters "
+    "cannot be identified; drop a parameter or treat it as known",
 }
 
 
@@ -52,9 +61,13 @@ def first_cause(earlier: Int[Array, "*batch"], later: Int[Array, "*batch"]) -> I
 
 def nan_unless_ok(status: Int[Array, "*batch"], results: Tree) -> Tree:
     """Blank out the flagged rows of every array in `results`."""
+    return where_rows(status == Status.OK, results, jax.tree.map(lambda _: jnp.nan, results))
 
-    def blank(values: Array) -> Array:
-        ok = jnp.expand_dims(status == Status.OK, tuple(range(status.ndim, values.ndim)))
-        return jnp.where(ok, values, jnp.nan)
 
-    return jax.tree.map(blank, results)
+def where_rows(rows: Bool[Array, "*batch"], chosen: Tree, other: Tree) -> Tree:
+    """Take these rows of a batch from `chosen`, and the rest from `other`."""
+
+    def choose(first: Array, second: Array) -> Array:
+        return jnp.where(jnp.expand_dims(rows, tuple(range(rows.ndim, first.ndim))), first, second)
+
+    return jax.tree.map(choose, chosen, other)

@@ -4,6 +4,7 @@ Sequential recursions are fast only when each step is a vector operation across 
 would put the rows on the first axis and leave a short inner loop, so it is routed here instead.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -13,12 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxacf.numerics.derivatives import tile_jacobian
+from jaxacf.numerics.small_matrix import pad_rows
 from jaxacf.numerics.status import Status
 
 # Maps inputs (size, tile) to a pytree of values (..., tile) and a status (tile,).
-Kernel = Callable[[Array], tuple[Any, Array]]
+Kernel = Callable[..., tuple[Any, Array]]
 Tree = TypeVar("Tree")
 
 # A CPU tile should stay in cache, and it runs as long as its slowest row. A GPU needs rows enough
@@ -26,6 +30,7 @@ Tree = TypeVar("Tree")
 _CPU_ROWS, _CPU_BYTES = 32, 2**28
 _GPU_ROWS = 2**16
 _LARGE_TILE = 2**14
+_LANES = 16  # Tiles are evened out to a multiple of this, which fills the vector registers.
 
 
 def default_device() -> Any:
@@ -34,11 +39,11 @@ def default_device() -> Any:
     return jax.local_devices(backend=device)[0] if isinstance(device, str | None) else device
 
 
-def rows_per_tile(row_bytes: int) -> int:
+def rows_per_tile(row_bytes: int, cpu: int = _CPU_ROWS) -> int:
     """A power of two that suits the default device, given one row's working memory."""
     device = default_device()
     if device.platform == "cpu":
-        most, memory = _CPU_ROWS, _CPU_BYTES
+        most, memory = cpu, _CPU_BYTES
     else:
         most, memory = _GPU_ROWS, (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
     return min(most, 2 ** max((memory // row_bytes).bit_length() - 1, 0))
@@ -81,31 +86,81 @@ def repeat_rows(
     return jax.tree.map(lambda values, done: values.at[..., rows].set(done), state, few)
 
 
+def update_rows(
+    update: Callable[[Any, Tree], Tree],
+    fixed: Any,
+    state: Tree,
+    active: Bool[Array, " block"],
+    tile: int,
+) -> Tree:
+    """Apply `update(fixed, state)` to the active rows of a block, packed into full tiles.
+
+    The rows of `fixed` repeat if it has fewer than the block.
+    """
+    block, distinct = len(active), jax.tree.leaves(fixed)[0].shape[-1]
+    if block == distinct <= tile:
+        return select_rows(active, update(fixed, state), state)
+    tile = min(tile, block)
+    queue = jnp.nonzero(active, size=block + tile, fill_value=block)[0]
+
+    def update_tile(index: Int[Array, ""], state: Tree) -> Tree:
+        rows = lax.dynamic_slice_in_dim(queue, index * tile, tile)
+        few = update(
+            jax.tree.map(lambda values: values[..., rows % distinct], fixed),
+            jax.tree.map(lambda values: values[..., rows % block], state),
+        )
+        return jax.tree.map(lambda old, new: old.at[..., rows].set(new, mode="drop"), state, few)
+
+    return lax.fori_loop(0, -(-active.sum() // tile), update_tile, state)
+
+
+def if_any(rows: Bool[Array, "*batch"], compute: Callable[[], Tree], otherwise: Tree) -> Tree:
+    """Compute something only if a row needs it. Outside `jit` it is not even compiled otherwise."""
+    if isinstance(rows, jax.core.Tracer):
+        return lax.cond(_any(rows), compute, lambda: otherwise)
+    return compute() if np.any(np.asarray(rows)) else otherwise
+
+
+@custom_vmap
+def _any(rows: Bool[Array, "*batch"]) -> Bool[Array, ""]:
+    return rows.any()
+
+
+@_any.def_vmap
+def _any_in_batch(_size: int, _batched: Any, rows: Array) -> tuple[Array, bool]:
+    # With one answer for the whole batch, `vmap` keeps a branch instead of running both sides.
+    return _any(rows), False
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def map_tiles(
-    kernel: Kernel, tile: int, inputs: Float[Array, "*batch size"]
+    kernel: Kernel, tile: int, *inputs: Float[Array, "*batch _size"]
 ) -> tuple[Any, Int[Array, "*batch"]]:
     """Apply `kernel` to at most `tile` rows at a time. Flagged rows have zero derivatives."""
 
     @custom_vmap
-    def run(inputs: Array) -> tuple[Any, Array]:
-        return run_tiles(kernel, tile, inputs)
+    def run(*inputs: Array) -> tuple[Any, Array]:
+        return run_tiles(kernel, tile, *inputs)
 
     @run.def_vmap
-    def run_batched(_size: int, _batched: Any, inputs: Array) -> tuple[Any, Any]:
-        outputs = run(inputs)
+    def run_batched(size: int, batched: list[bool], *inputs: Array) -> tuple[Any, Any]:
+        pairs = zip(inputs, batched, strict=True)
+        outputs = run(
+            *(rows if has_axis else lax.broadcast(rows, [size]) for rows, has_axis in pairs)
+        )
         return outputs, jax.tree.map(lambda _: True, outputs)
 
-    return run(inputs)
+    return run(*inputs)
 
 
-@map_tiles.defjvp
+@partial(map_tiles.defjvp, symbolic_zeros=True)
 def _map_tiles_jvp(
-    kernel: Kernel, tile: int, primals: tuple[Array], tangents: tuple[Array]
+    kernel: Kernel, tile: int, inputs: tuple[Array, ...], changes: tuple[Array, ...]
 ) -> tuple[Any, Any]:
     # Jacobians are computed tile by tile too, so no tile's intermediate values outlive it.
-    (inputs,), (change,) = primals, tangents
-    (values, jacobians), status = map_tiles(partial(_with_jacobian, kernel), tile, inputs)
+    moving = tuple(i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero))
+    (values, jacobians), status = map_tiles(partial(_with_jacobian, kernel, moving), tile, *inputs)
+    change = jnp.concatenate([changes[i] for i in moving], axis=-1)
 
     def push(jacobian: Array) -> Array:
         value_axes = tuple(range(status.ndim, jacobian.ndim - 1))
@@ -115,30 +170,39 @@ def _map_tiles_jvp(
     return (values, status), (jax.tree.map(push, jacobians), np.zeros(status.shape, jax.float0))
 
 
-def _with_jacobian(kernel: Kernel, inputs: Float[Array, "size tile"]) -> tuple[Any, Array]:
-    # Rows are independent, so the Jacobian of their sum holds each row's own.
-    def summed(inputs: Array) -> tuple[Any, Any]:
-        values, status = kernel(inputs)
-        return jax.tree.map(partial(jnp.sum, axis=-1), values), (values, status)
+def _with_jacobian(
+    kernel: Kernel, moving: tuple[int, ...], *inputs: Float[Array, "_size tile"]
+) -> tuple[Any, Array]:
+    ends = np.cumsum([len(inputs[i]) for i in moving])[:-1]
 
-    jacobians, (values, status) = jax.jacrev(summed, has_aux=True)(inputs)
+    def of_moving(joined: Array) -> tuple[Any, Array]:
+        moved = dict(zip(moving, jnp.split(joined, ends), strict=True))
+        return kernel(*(moved.get(i, fixed) for i, fixed in enumerate(inputs)))
+
+    joined = jnp.concatenate([inputs[i] for i in moving])
+    values, jacobians, status = tile_jacobian(of_moving, joined)
     return (values, jacobians), status
 
 
-def run_tiles(kernel: Kernel, tile: int, inputs: Float[Array, "*batch size"]) -> tuple[Any, Array]:
+def run_tiles(
+    kernel: Kernel, tile: int, *inputs: Float[Array, "*batch _size"]
+) -> tuple[Any, Array]:
     """`map_tiles` for a cheap kernel: derivatives and `vmap` go straight through it."""
-    *batch, size = inputs.shape
-    rows = inputs.reshape(-1, size)
-    count = len(rows)
-    tile = max(min(tile, count), 1)
+    batch = inputs[0].shape[:-1]
+    count = math.prod(batch)
     tiles = -(-count // tile)
-    # Copies of the last row fill the last tile without making it any slower.
-    padded = jnp.concatenate([rows, jnp.repeat(rows[-1:], tiles * tile - count, axis=0)])
-    outputs = lax.map(kernel, padded.reshape(tiles, tile, size).swapaxes(1, 2))
+    tile = max(min(tile, count, _LANES * -(-count // max(_LANES * tiles, 1))), 1)
+    flat = [pad_rows(rows.reshape(count, rows.shape[-1]), max(count, 1)) for rows in inputs]
+
+    def run_from(start: Int[Array, ""]) -> tuple[Any, Array]:
+        return kernel(*(lax.dynamic_slice_in_dim(rows, start, tile).T for rows in flat))
+
+    # The last tile overlaps the one before it, since padding would copy the whole batch.
+    outputs = lax.map(run_from, np.minimum(np.arange(tiles) * tile, count - tile))
 
     def rows_first(output: Array) -> Array:
         shape = output.shape[1:-1]
-        flat = jnp.moveaxis(output, -1, 1).reshape(tiles * tile, *shape)
-        return flat[:count].reshape((*batch, *shape))
+        rows = jnp.moveaxis(output, -1, 1).reshape(tiles * tile, *shape)
+        return jnp.concatenate([rows[: count - tile], rows[-tile:]]).reshape((*batch, *shape))
 
     return jax.tree.map(rows_first, outputs)

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
-from jaxacf.projection.saddlepoint import check_method, saddlepoint
+from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
+from jaxacf.projection.saddlepoint import saddlepoint
 from jaxacf.series.autoregression import levinson, log_variances, split_power, weigh
 
 
@@ -47,7 +48,7 @@ def acf_logpdf(
     require_float64("jaxacf.acf_logpdf")
     lags = real_series(acf, "acf").astype(float)
     length = whole_number(length, "length", minimum=1)
-    check_method(method, order_below(lags.shape[-1] - 1, length))
+    check_method(method, length, order_below(lags.shape[-1] - 1, length), SADDLEPOINT_METHODS)
     if variance is None:
         return _acf_logpdf(lags, length, method)
     if method != "white":

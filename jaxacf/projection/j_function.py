@@ -11,9 +11,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
+from jaxacf.numerics.cores import on_all_cores
 from jaxacf.numerics.lagged import fft_size, lagged_products
-from jaxacf.numerics.status import Status, first_cause, nan_unless_ok
-from jaxacf.projection.saddlepoint import check_method, saddlepoint
+from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
+from jaxacf.projection.maximum_likelihood import fitted_acf
+from jaxacf.projection.methods import check_method
+from jaxacf.projection.saddlepoint import saddlepoint
 from jaxacf.series.acf import Standardised, standardise
 from jaxacf.series.autoregression import levinson, weigh
 
@@ -36,7 +39,8 @@ def project(x: Float[ArrayLike, "*batch length"], order: int, *, method: str = "
         x: Real segments, with time on the last axis.
         order: The last lag, less than the segment length.
         method: The reference H: "ar" is the AR process fitted to r, and "white" is white noise
-            of variance r[0].
+            of variance r[0]. With "ml", r is instead the ACF of the exact maximum-likelihood AR
+            model, and H is that model.
 
     >>> result = jaxacf.project([3.0, 1.0, -4.0, 1.0, 5.0, -9.0, 2.0, 6.0], 1)
     >>> result.acf.round(3).tolist(), round(float(result.log_j), 3), int(result.status)
@@ -45,32 +49,59 @@ def project(x: Float[ArrayLike, "*batch length"], order: int, *, method: str = "
     require_float64("jaxacf.project")
     segments = real_series(x, "x")
     order = order_below(order, segments.shape[-1])
-    check_method(method, order)
-    return _project(segments, order, method)
+    check_method(method, segments.shape[-1], order)
+    return on_all_cores(_project, segments, order=order, method=method)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@partial(jax.jit, static_argnames=("order", "method"))
 def _project(x: Float[Array, "*batch length"], order: int, method: str) -> Projection:
-    segments = standardise(x.astype(float), order)
-    return Projection(segments.acf, *log_j(segments, method))
+    feature, log_j, status = project_standardised(standardise(x.astype(float), order), method)
+    return Projection(feature.acf, log_j, status)
 
 
-def log_j(
+def project_standardised(
+    segments: Standardised, method: str
+) -> tuple[Standardised, Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """The method's ACF, its log J in the segments' original units, and the status."""
+    length, lags = segments.samples.shape[-1], segments.correlation.shape[-1]
+    if method == "ml":
+        acf, at_unit_power, status = fitted_acf(segments.samples, lags - 1)
+        feature = _with_acf(segments, acf, status)
+    else:
+        feature, (at_unit_power, status) = segments, _saddlepoint_log_j(segments, method)
+    status = first_cause(segments.status, status)
+    value = at_unit_power - (length - 2 * lags) * jnp.log(segments.scale)
+    return feature, nan_unless_ok(status, value), status
+
+
+def _with_acf(
+    segments: Standardised, acf: Float[Array, "*batch lags"], status: Int[Array, "*batch"]
+) -> Standardised:
+    """The segments with another ACF, given at their unit power, in place of their own."""
+    acf = where_rows(status == Status.OK, acf, segments.correlation)
+    scale, root_power = segments.scale[..., None], jnp.sqrt(acf[..., :1])
+    original = nan_unless_ok(status, acf * scale * scale)
+    return Standardised(
+        samples=segments.samples / root_power,
+        correlation=acf / acf[..., :1],
+        scale=(scale * root_power)[..., 0],
+        acf=where_rows(segments.status == Status.OK, original, segments.acf),
+        status=first_cause(segments.status, status),
+    )
+
+
+def _saddlepoint_log_j(
     segments: Standardised, method: str
 ) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
-    """log J in the segments' original units, and the status."""
-    length, lags = segments.samples.shape[-1], segments.correlation.shape[-1]
+    length = segments.samples.shape[-1]
     log_density, status = saddlepoint(segments.correlation, length, method)
-    status = first_cause(segments.status, status)
     model = levinson(segments.correlation)
     filter = jnp.where((model.status == Status.OK)[..., None], model.filter, 1)
     variance = _residual_power(segments.samples, filter)
     energy = (
         length - _edge_energy(segments.samples, filter) / variance if method == "ar" else length
     )
-    at_unit_power = -(length * jnp.log(2 * math.pi * variance) + energy) / 2 - log_density
-    value = at_unit_power - (length - 2 * lags) * jnp.log(segments.scale)
-    return nan_unless_ok(status, value), status
+    return -(length * jnp.log(2 * math.pi * variance) + energy) / 2 - log_density, status
 
 
 def _residual_power(

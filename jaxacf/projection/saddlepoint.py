@@ -11,15 +11,13 @@ from jaxtyping import Array, Float, Int
 from jaxacf.numerics.banded import BandedInverse, invert_banded, symmetric_product
 from jaxacf.numerics.bfgs import Evaluation
 from jaxacf.numerics.newton import Objective, minimise
+from jaxacf.numerics.rounding import EPSILON, condition_bound
 from jaxacf.numerics.small_matrix import toeplitz, unit_like
 from jaxacf.numerics.status import first_cause
 from jaxacf.numerics.tiling import map_tiles, rows_per_tile
 from jaxacf.numerics.traces import first_traces, second_traces
-from jaxacf.projection.accuracy import EPSILON, condition_bound, error_limit, judge
+from jaxacf.projection.accuracy import error_limit, judge
 from jaxacf.series.autoregression import solve_yule_walker
-
-METHODS = ("ar", "white")
-MAX_ORDER = 256
 
 
 class _Fit(NamedTuple):
@@ -28,14 +26,6 @@ class _Fit(NamedTuple):
     correlation: Float[Array, "lags tile"]
     filter: Float[Array, "lags tile"]
     variance: Float[Array, " tile"]
-
-
-def check_method(method: str, order: int) -> None:
-    """Refuse an unknown method, or an order past the limit."""
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if order > MAX_ORDER:
-        raise ValueError(f"order {order} is past the limit for log J, which is {MAX_ORDER}")
 
 
 def saddlepoint(

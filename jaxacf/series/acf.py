@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
 from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
@@ -63,11 +63,7 @@ def _autocorrelation(
 ) -> Float[Array, "*batch lags"]:
     length, dtype = x.shape[-1], x.dtype
     if demean:
-        # Measuring from the first sample makes a constant exactly zero, and keeps large offsets
-        # out of the sum.
-        x = x.astype(float)
-        x = x - x[..., :1]
-        x = x - x.mean(axis=-1, keepdims=True)
+        x, _ = centre(x.astype(float))
     sums = _linear_sums(x, order)
     if circular and order:
         # The products that wrap around involve only the two ends.
@@ -84,6 +80,19 @@ def _linear_sums(x: Float[Array, "*batch length"], order: int) -> Float[Array, "
     size = fft_size(length + order)
     spectrum = jnp.fft.rfft(x, size)
     return jnp.fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[..., : order + 1]
+
+
+def centre(
+    x: Float[Array, "*batch length"], observed: Bool[Array, "*batch length"] | None = None
+) -> tuple[Float[Array, "*batch length"], Float[Array, "*batch"]]:
+    """The samples less the mean of the observed ones, and that mean."""
+    # Measuring from a sample makes a constant exactly zero, and keeps offsets out of the sum.
+    origin = x[..., :1]
+    if observed is not None:
+        origin = jnp.take_along_axis(x, observed.argmax(axis=-1, keepdims=True), axis=-1)
+    x = x - origin
+    rest = x.mean(axis=-1, keepdims=True, where=observed)
+    return x - rest, (origin + rest)[..., 0]
 
 
 class Standardised(NamedTuple):

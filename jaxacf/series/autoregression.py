@@ -114,7 +114,7 @@ def log_variances(
     """log r[0], and the log of the factor by which each order shrinks the prediction error."""
     usable = model.status == Status.OK
     reflection = jnp.where(usable[..., None], model.reflection, 0)
-    return jnp.log(jnp.where(usable, acf[..., 0], 1)), jnp.log(_shrinkage(reflection))
+    return jnp.log(jnp.where(usable, acf[..., 0], 1)), jnp.log(shrinkage(reflection))
 
 
 def weigh(values: Float[Array, "*batch order"], weights: np.ndarray) -> Float[Array, "*batch"]:
@@ -172,5 +172,6 @@ def lattice_step(forward: Array, backward: Array, reflection: Array) -> tuple[Ar
     return forward + reflection * backward, backward + reflection * forward
 
 
-def _shrinkage(reflection: Float[Array, "..."]) -> Float[Array, "..."]:
+def shrinkage(reflection: Float[Array, "..."]) -> Float[Array, "..."]:
+    """1 - k², the factor by which a lattice section shrinks the prediction error."""
     return (1 - reflection) * (1 + reflection)

@@ -1,0 +1,1 @@
+"""Scores, information, bounds and fits."""

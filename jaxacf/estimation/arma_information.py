@@ -1,0 +1,152 @@
+"""The expected Fisher information of an ARMA model, exact and for large lengths."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxacf.numerics.arguments import whole_number
+from jaxacf.numerics.small_matrix import outer, pad_rows, shift, toeplitz
+from jaxacf.series.arma import (
+    Coefficients,
+    Process,
+    Scalars,
+    ar_autocovariance,
+    check_process,
+    lags_first,
+)
+from jaxacf.series.kalman import advance, state_size, stationary_uncertainty
+from jaxacf.series.lag_sums import expected_lag_sums, whiten_sums
+from jaxacf.series.lattice import convolve, monic, step_down
+
+
+def arma_expected_information(
+    length: int, *, ar: Coefficients = (), ma: Coefficients = (), noise_variance: Scalars = 1.0
+) -> Float[Array, "*batch parameters parameters"]:
+    """The exact expected information in `length` samples, ordered (ar, ma, noise_variance).
+
+    An unknown mean leaves these entries as they are. The time is linear in the length, and free
+    of it for an AR model. A model that is not stationary gives NaN. This needs JAX's float64 mode.
+
+    >>> jaxacf.arma_expected_information(100, ar=[0.5]).round(2).tolist()
+    [[132.89, 0.67], [0.67, 50.0]]
+    """
+    process = check_process("jaxacf.arma_expected_information", ar, ma, noise_variance)
+    return _information(process, whole_number(length, "length", minimum=1), exact=True)
+
+
+def arma_asymptotic_information(
+    length: int, *, ar: Coefficients = (), ma: Coefficients = (), noise_variance: Scalars = 1.0
+) -> Float[Array, "*batch parameters parameters"]:
+    """The large-length form of `arma_expected_information`: `length` times that of one sample.
+
+    It is NaN unless the model is stationary and its MA part is invertible.
+
+    >>> jaxacf.arma_asymptotic_information(100, ar=[0.5]).round(2).tolist()
+    [[133.33, 0.0], [0.0, 50.0]]
+    """
+    process = check_process("jaxacf.arma_asymptotic_information", ar, ma, noise_variance)
+    return _information(process, whole_number(length, "length", minimum=1), exact=False)
+
+
+@partial(jax.jit, static_argnames=("length", "exact"))
+def _information(
+    process: Process, length: int, exact: bool
+) -> Float[Array, "*batch parameters parameters"]:
+    ar, ma, variance, valid = lags_first(process.broadcast())
+    batch, size = variance.shape, len(ar) + len(ma)
+    ar, ma = ar.reshape(len(ar), variance.size), ma.reshape(len(ma), variance.size)
+    if not exact:
+        valid &= step_down(monic(ma)).stationary.reshape(batch)
+        matrix = jnp.pad(information_rate(ar, ma), [(0, 1), (0, 1), (0, 0)]).at[-1, -1].set(0.5)
+        matrix *= float(length)
+    elif len(ma) == 0 and length >= len(ar):
+        matrix = _from_lag_sums(ar, length)
+    else:
+        matrix = _from_filter(ar, ma, length)
+    # So far the last parameter is the logarithm of the variance.
+    units = jnp.concatenate([jnp.ones((size, variance.size)), 1 / variance.reshape(1, -1)])
+    matrix = (matrix + matrix.swapaxes(0, 1)) / 2 * outer(units, units)
+    matrix = jnp.where(valid.reshape(1, 1, -1), matrix, jnp.nan)
+    return jnp.moveaxis(matrix, -1, 0).reshape(*batch, size + 1, size + 1)
+
+
+def information_rate(
+    ar: Float[Array, "p *tile"], ma: Float[Array, "q *tile"]
+) -> Float[Array, "size size *tile"]:
+    """The information in one sample of a long series, for an invertible model.
+
+    The innovation's derivatives are all FIR filters of one AR process, whose filter is the
+    product of the model's two.
+    """
+    p, q, size = len(ar), len(ma), len(ar) + len(ma)
+    if size == 0:
+        return jnp.zeros((0, 0, *ar.shape[1:]))
+    ar_filter, ma_filter = pad_rows(monic(-ar), size + 1), pad_rows(monic(ma), size + 1)
+    product = convolve(monic(ma), shift(pad_rows(ar_filter, size + q + 1), q))
+    covariance = toeplitz(ar_autocovariance(-product[1:], size))
+    rows = [shift(ma_filter, lag) for lag in range(p)] + [shift(ar_filter, lag) for lag in range(q)]
+    sylvester = jnp.stack(rows)[:, :size]
+    return jnp.einsum("ij...,jk...,lk...->il...", sylvester, covariance, sylvester)
+
+
+def _from_lag_sums(ar: Float[Array, "p tile"], length: int) -> Float[Array, "size size tile"]:
+    """The Hessian of minus the expected log-likelihood."""
+    sums = expected_lag_sums(ar_autocovariance(ar, len(ar) + 1), length)
+
+    def expected_loss(offset: Float[Array, " size"]) -> Float[Array, " tile"]:
+        moved, log_variance = ar + offset[:-1, None], offset[-1]
+        gram, log_det = whiten_sums(moved, step_down(monic(-moved)), sums, length)
+        return (float(length) * log_variance + log_det + gram[0, 0] * jnp.exp(-log_variance)) / 2
+
+    return jnp.moveaxis(jax.jacfwd(jax.jacfwd(expected_loss))(jnp.zeros(len(ar) + 1)), 0, -1)
+
+
+def _from_filter(
+    ar: Float[Array, "p tile"], ma: Float[Array, "q tile"], length: int
+) -> Float[Array, "size size tile"]:
+    """Σ_t E[∂prediction ∂prediction'] / variance + ½ ∂log variance ∂log variance'."""
+    p, q, size, tile = len(ar), len(ma), state_size(ar, ma), ar.shape[-1]
+    directions = np.broadcast_to(np.eye(p + q)[..., None], (p + q, p + q, tile))
+    ar_changes = jax.vmap(lambda change: pad_rows(change[:p], size))(directions)
+    point, ar = jnp.concatenate([ar, ma]), pad_rows(ar, size)
+
+    def start(point: Array) -> Any:
+        return stationary_uncertainty(point[:p], point[p:], step_down(monic(-point[:p])))
+
+    def pass_sample(point: Array, uncertainty: Any) -> Any:
+        padded = pad_rows(point[:p], size), pad_rows(point[p:], size)
+        return advance(*padded, uncertainty, jnp.ones(tile, bool))
+
+    def differentiate(function: Any, values: tuple[Any, ...], changes: tuple[Any, ...]) -> Any:
+        return jax.vmap(partial(jax.jvp, function, values), out_axes=(None, 0))(changes)
+
+    # The filter's state and its derivatives, stacked, are a linear system driven by the innovation.
+    def step(carry: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
+        uncertainty, changes, covariance, total = carry
+        (uncertainty, gain, variance), (changes, gain_changes, variance_changes) = differentiate(
+            pass_sample, (point, uncertainty), (directions, changes)
+        )
+        log_changes = jnp.concatenate([variance_changes / variance[None], jnp.ones((1, tile))])
+        predictions = jnp.pad(covariance[1:, 0, 1:, 0], [(0, 1), (0, 1), (0, 0)])
+        total += predictions / variance[None, None] + outer(log_changes, log_changes) / 2
+
+        feedback = jnp.concatenate([ar[None], jnp.broadcast_to(-gain, ar_changes.shape)])
+        coupling = jnp.concatenate([jnp.zeros_like(ar)[None], ar_changes])
+        drive = jnp.concatenate([(ar + gain)[None], ar_changes + gain_changes])
+
+        def propagate(states: Float[Array, "stack size stack size tile"]) -> Array:
+            own = feedback[:, :, None, None] * states[:, :1]
+            moved = shift(states, -1, axis=1) + own + coupling[:, :, None, None] * states[:1, :1]
+            return moved.transpose(2, 3, 0, 1, 4)
+
+        noise = drive[:, :, None, None] * (drive * variance[None, None])[None, None]
+        return (uncertainty, changes, propagate(propagate(covariance)) + noise, total), None
+
+    covariance = jnp.zeros((p + q + 1, size, p + q + 1, size, tile))
+    first = *differentiate(start, (point,), (directions,)), covariance, covariance[:, 0, :, 0]
+    return lax.scan(step, first, length=length)[0][-1]

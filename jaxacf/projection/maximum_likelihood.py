@@ -1,0 +1,62 @@
+"""The ACF of the exact maximum-likelihood AR model as a feature, with its log J."""
+
+import math
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxacf.estimation.arma_search import Problem, Series, maximise
+from jaxacf.numerics.small_matrix import dot, invert
+from jaxacf.numerics.tiling import map_tiles
+from jaxacf.series.acf import standardise
+from jaxacf.series.arma import ar_autocovariance
+from jaxacf.series.lattice import monic, step_down
+
+
+def fitted_acf(
+    samples: Float[Array, "*batch length"], order: int
+) -> tuple[Float[Array, "*batch lags"], Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """The fitted model's ACF, its log J and a status, for segments of unit power."""
+    problem = Problem(samples.shape[-1], order, 0, fit_mean=False, gaps=False)
+    (acf, log_j), status = map_tiles(partial(_fit_tile, problem), problem.block, samples)
+    return acf, log_j, status
+
+
+def _fit_tile(
+    problem: Problem, x: Float[Array, "length tile"]
+) -> tuple[tuple[Array, Array], Int[Array, " tile"]]:
+    length, order = problem.length, problem.ar_order
+    unit = standardise(x.T, order)
+    series = Series(
+        unit.samples.T, jnp.ones_like(x, bool), unit.correlation.T, jnp.ones_like(x[:order])
+    )
+    (ar, there, _), status = maximise(problem, series, unit.status)
+    variance = there.extra.noise_variance
+
+    # At a maximum the observed information changes coordinates by the Jacobian alone. It is that of
+    # the profile for the coefficients, and N / 2e² for the variance e.
+    acf = variance[None] * ar_autocovariance(ar, order + 1)
+    log_det_information = (
+        invert(there.hessian)[1]
+        + math.log(length / 2)
+        - 2 * jnp.log(variance)
+        + 2 * _log_jacobian(acf[0], step_down(monic(-ar)).reflection)
+    )
+    log_j = ((order + 1) * math.log(2 * math.pi) - log_det_information) / 2 - there.value
+    return (acf, log_j), status
+
+
+def _log_jacobian(
+    power: Float[Array, " tile"], reflection: Float[Array, "order tile"]
+) -> Float[Array, " tile"]:
+    """log |det ∂(coefficients, noise variance) / ∂acf|, by way of the reflection coefficients."""
+    order = len(reflection)
+    stage = np.arange(1, order + 1)[:, None]
+    shared = stage + 1 - order
+    return (
+        dot(jnp.log1p(reflection), jnp.asarray(shared + stage // 2))
+        + dot(jnp.log1p(-reflection), jnp.asarray(shared + (stage - 1) // 2))
+        - order * jnp.log(power)
+    )

@@ -1,0 +1,175 @@
+"""The ARMA process x[t] = Σ ar[k-1] x[t-k] + e[t] + Σ ma[k-1] e[t-k], in R's signs."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxacf.numerics.arguments import real_array, require_float64, whole_number
+from jaxacf.series.lattice import colour, convolve, monic, step_down
+
+MAX_ARMA_ORDER = 256
+
+Coefficients = Float[ArrayLike, "*#batch order"] | list[float] | tuple[float, ...]
+Scalars = Float[ArrayLike, "*#batch"]
+
+
+class Process(NamedTuple):
+    """A batch of ARMA models."""
+
+    ar: Float[Array, "*#batch p"]
+    ma: Float[Array, "*#batch q"]
+    noise_variance: Float[Array, "*#batch"]
+    mean: Float[Array, "*#batch"]
+
+    def batch_shape(self, *others: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape that the batch axes, with any others, broadcast to."""
+        shapes = self.ar.shape[:-1], self.ma.shape[:-1], self.noise_variance.shape, self.mean.shape
+        try:
+            return np.broadcast_shapes(*shapes, *others)
+        except ValueError:
+            raise ValueError(
+                f"the batch axes do not broadcast: ar, ma, noise_variance and mean have {shapes}"
+                + "".join(f", and the series have {shape}" for shape in others)
+            ) from None
+
+    def broadcast(self, *others: tuple[int, ...]) -> "Process":
+        """The same models, with every batch axis spelled out."""
+        batch = self.batch_shape(*others)
+        ar, ma = (jnp.broadcast_to(part, (*batch, part.shape[-1])) for part in self[:2])
+        return Process(ar, ma, *(jnp.broadcast_to(part, batch) for part in self[2:]))
+
+
+def check_process(
+    caller: str, ar: Coefficients, ma: Coefficients, noise_variance: Scalars, mean: Scalars = 0.0
+) -> Process:
+    """Convert a public function's arguments to float64. A lone number is one coefficient."""
+    require_float64(caller)
+    process = Process(*map(real_array, (ar, ma, noise_variance, mean), Process._fields))
+    ar, ma = (part if part.ndim else part[None] for part in process[:2])
+    check_orders(ar.shape[-1], ma.shape[-1])
+    return process._replace(ar=ar, ma=ma)
+
+
+def check_orders(ar_order: int, ma_order: int) -> None:
+    """Refuse orders past the limit."""
+    if (order := max(ar_order, ma_order)) > MAX_ARMA_ORDER:
+        raise ValueError(f"order {order} is past the limit for ARMA models, {MAX_ARMA_ORDER}")
+
+
+def arma_acf(
+    max_lag: int, *, ar: Coefficients = (), ma: Coefficients = (), noise_variance: Scalars = 1.0
+) -> Float[Array, "*batch lags"]:
+    """The autocovariance at lags 0..max_lag, which `autocorrelation` estimates.
+
+    Divide by lag 0 for R's `ARMAacf`. It is NaN for a model that is not stationary.
+
+    >>> jaxacf.arma_acf(2, ar=[0.5], noise_variance=3.0).round(6).tolist()
+    [4.0, 2.0, 1.0]
+    """
+    process = check_process("jaxacf.arma_acf", ar, ma, noise_variance)
+    return _arma_acf(process, whole_number(max_lag, "max_lag", minimum=0))
+
+
+@partial(jax.jit, static_argnums=1)
+def _arma_acf(process: Process, max_lag: int) -> Float[Array, "*batch lags"]:
+    ar, ma, variance, valid = lags_first(process.broadcast())
+    q = len(ma)
+    pure = ar_autocovariance(ar, max_lag + q + 1)
+    both_sides = jnp.concatenate([pure[q:0:-1], pure])
+    acf = convolve(monic(ma), convolve(monic(ma)[::-1], both_sides))
+    return jnp.moveaxis(jnp.where(valid[None], acf * variance[None], jnp.nan), 0, -1)
+
+
+def ar_autocovariance(ar: Float[Array, "order *tile"], lags: int) -> Float[Array, "lags *tile"]:
+    """The autocovariance of the AR process with unit noise, from its Cholesky factor."""
+    impulse = jnp.zeros((lags, 1, *ar.shape[1:]), ar.dtype).at[0].set(1)
+    first_column = colour(ar, step_down(monic(-ar)), impulse)[:, 0]
+    return first_column * first_column[:1]
+
+
+def arma_spectrum(
+    frequencies: Float[ArrayLike, " frequencies"],
+    *,
+    ar: Coefficients = (),
+    ma: Coefficients = (),
+    noise_variance: Scalars = 1.0,
+) -> Float[Array, "*batch frequencies"]:
+    """The two-sided power spectral density, at frequencies in cycles per sample.
+
+    Its integral from -0.5 to 0.5 is the variance. It is NaN for a model that is not stationary.
+
+    >>> jaxacf.arma_spectrum([0.0, 0.5], ar=[0.5], noise_variance=9.0).round(6).tolist()
+    [36.0, 4.0]
+    """
+    process = check_process("jaxacf.arma_spectrum", ar, ma, noise_variance)
+    return _arma_spectrum(process, real_array(frequencies, "frequencies"))
+
+
+@jax.jit
+def _arma_spectrum(process: Process, frequencies: Float[Array, "*grid"]) -> Float[Array, "..."]:
+    ar, ma, variance, valid = lags_first(process.broadcast())
+
+    def power(filter: Float[Array, "lags *batch"]) -> Array:
+        angles = jnp.tensordot(2 * math.pi * np.arange(len(filter)), frequencies, axes=0)
+        real, imaginary = (jnp.tensordot(filter, f(angles), (0, 0)) for f in (jnp.cos, jnp.sin))
+        return real**2 + imaginary**2
+
+    grid = tuple(range(-frequencies.ndim, 0))
+    spectrum = jnp.expand_dims(variance, grid) * power(monic(ma)) / power(monic(-ar))
+    return jnp.where(jnp.expand_dims(valid, grid), spectrum, jnp.nan)
+
+
+def simulate_arma(
+    key: PRNGKeyArray,
+    length: int,
+    *,
+    ar: Coefficients = (),
+    ma: Coefficients = (),
+    noise_variance: Scalars = 1.0,
+    mean: Scalars = 0.0,
+    shape: tuple[int, ...] = (),
+) -> Float[Array, "*batch length"]:
+    """Draw Gaussian series that have the stationary law from their first sample on.
+
+    `shape` broadcasts with the models' batch axes. A model that is not stationary gives NaN.
+
+    >>> jaxacf.simulate_arma(jax.random.key(0), 100, ar=[0.9], ma=[0.4], shape=(5,)).shape
+    (5, 100)
+    """
+    process = check_process("jaxacf.simulate_arma", ar, ma, noise_variance, mean)
+    length = whole_number(length, "length", minimum=1)
+    return _simulate_arma(key, process, length, process.batch_shape(shape))
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _simulate_arma(
+    key: PRNGKeyArray, process: Process, length: int, batch: tuple[int, ...]
+) -> Float[Array, "*batch length"]:
+    process = process.broadcast(batch)
+    ar, ma, variance, valid = lags_first(process)
+    white = jax.random.normal(key, (length + len(ma), 1, *batch))
+    unit = convolve(monic(ma), colour(ar, step_down(monic(-ar)), white)[:, 0])
+    series = process.mean[None] + jnp.sqrt(variance)[None] * unit
+    return jnp.moveaxis(jnp.where(valid[None], series, jnp.nan), 0, -1)
+
+
+def lags_first(
+    process: Process,
+) -> tuple[
+    Float[Array, "p *batch"],
+    Float[Array, "q *batch"],
+    Float[Array, "*batch"],
+    Bool[Array, "*batch"],
+]:
+    """ar, ma, the noise variance, and which models exist. The rest become white noise."""
+    ar, ma = jnp.moveaxis(process.ar, -1, 0), jnp.moveaxis(process.ma, -1, 0)
+    valid = step_down(monic(-ar)).stationary & (process.noise_variance > 0)
+    valid &= jnp.isfinite(ma).all(axis=0) & jnp.isfinite(process.noise_variance)
+    ar, ma = jnp.where(valid[None], ar, 0), jnp.where(valid[None], ma, 0)
+    return ar, ma, jnp.where(valid, process.noise_variance, 1), valid
