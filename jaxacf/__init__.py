@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jaxacf.estimation.information import expected_information as expected_information
     from jaxacf.estimation.information import observed_information as observed_information
     from jaxacf.estimation.information import score as score
+    from jaxacf.estimation.orders import fit_arma_orders as fit_arma_orders
     from jaxacf.numerics.status import Status as Status
     from jaxacf.projection.density import acf_logpdf as acf_logpdf
     from jaxacf.projection.j_function import project as project
@@ -67,6 +68,7 @@ _HOMES = {
     "fit_ar_least_squares": "estimation.autoregression",
     "fit_ar_yule_walker": "estimation.autoregression",
     "fit_arma": "estimation.arma_fit",
+    "fit_arma_orders": "estimation.orders",
     "lar_to_acf": "series.log_area",
     "levinson": "series.autoregression",
     "maximum_a_posteriori": "estimation.fits",

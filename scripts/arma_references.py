@@ -34,6 +34,8 @@ def dense_logpdf(
     x: np.ndarray, ar: Any = (), ma: Any = (), noise_variance: float = 1, mean: float = 0
 ) -> float:
     """The log-density of the samples that are not NaN."""
+    if noise_variance <= 0 or (abs(np.roots([1, *np.negative(ar)])) >= 1).any():
+        return -math.inf
     seen = ~np.isnan(x)
     covariance = noise_variance * toeplitz(autocovariance(ar, ma, len(x)))
     return multivariate_normal.logpdf(x[seen] - mean, cov=covariance[seen][:, seen])

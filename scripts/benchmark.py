@@ -5,53 +5,23 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from benchmark_estimation import compare_estimation
 from references import dense_log_j
 from threadpoolctl import threadpool_limits
+from timing import HEADING, compare, peer, timed
 
 import jaxacf
 from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
 
 SHAPES = [(256, 12), (1024, 32)]
-REPEATS = 7
 SLOW_PEER_SEGMENTS = 200
-
-
-def timed(call: Callable[[], Any], repeats: int = REPEATS) -> tuple[float, float]:
-    """The median seconds of a warm call, and how much longer the first call took."""
-    seconds = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        jax.block_until_ready(call())
-        seconds.append(time.perf_counter() - start)
-    warm = float(np.median(seconds[1:]))
-    return warm, max(seconds[0] - warm, 0)
-
-
-def compare(job: str, ours: Callable[[], Any], rows: int, peers: dict[str, float]) -> None:
-    """Print one job's time per segment, with each peer's and the ratio."""
-    warm, compiling = timed(ours)
-    others = [
-        f"{name} {_microseconds(seconds)} ({seconds * rows / warm:,.1f}x)"
-        for name, seconds in peers.items()
-    ]
-    print(f"| {job} | {_microseconds(warm / rows)} | {compiling:.1f} | {'; '.join(others)} |")
-
-
-def peer(name: str, module: str, call: Callable[[Any], Any], rows: int) -> dict[str, float]:
-    """A peer's seconds per segment, or nothing if it is not installed."""
-    if find_spec(module.partition(".")[0]) is None:
-        return {}
-    return {name: timed(partial(call, import_module(module)), repeats=5)[0] / rows}
 
 
 def compare_shape(segments: np.ndarray, order: int) -> None:
@@ -139,6 +109,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="mono WAV or .npy recordings")
     parser.add_argument("--seconds", type=int, default=1200, help="of made-up speech, if no folder")
     parser.add_argument("--copies", type=int, default=1, help="of the segments, to fill a GPU")
+    parser.add_argument("--only", choices=["features", "estimation"], help="run one part")
     arguments = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
 
@@ -153,18 +124,18 @@ def main() -> None:
             whole = [x[: len(x) // length * length] for x in signals]
             return np.concatenate(whole * copies).reshape(-1, length)
 
-        print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores\n")
-        print("| Job | µs per segment | Compiling, s | Peers, µs (ratio) |\n|---|---|---|---|")
+        print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+        if arguments.only in (None, "estimation"):
+            compare_estimation(cut(256))
+        if arguments.only not in (None, "features"):
+            return
+        print(HEADING)
         for length, order in SHAPES:
             compare_shape(cut(length), order)
         compare_lengths(np.concatenate(signals * arguments.copies)[: 2**22 * arguments.copies])
         # A second process could not share the GPU memory that this one holds.
         if jax.default_backend() == "cpu":
             compare_command(folder, cut(SHAPES[0][0], copies=1), SHAPES[0][1])
-
-
-def _microseconds(seconds: float) -> str:
-    return f"{float(f'{seconds * 1e6:.3g}'):,.10g}"
 
 
 if __name__ == "__main__":

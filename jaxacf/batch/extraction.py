@@ -10,7 +10,7 @@ from typing import Any
 from jaxacf import __version__
 from jaxacf.batch.inputs import find_inputs
 from jaxacf.batch.packing import Run, pack
-from jaxacf.batch.settings import Settings, check_settings
+from jaxacf.batch.settings import Settings, check_reading, check_settings
 from jaxacf.batch.sources import SCALING, Chunks, Source, without_mean
 from jaxacf.batch.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
 from jaxacf.batch.workers import Workers, choose_device
@@ -32,6 +32,8 @@ def extract(
     columns: str | Sequence[str] | None = None,
     time_axis: int | None = None,
     sample_rate: float | None = None,
+    signal: str | int | Sequence[str | int] | None = None,
+    decimal: str | None = None,
     allow_mixed_rates: bool = False,
     device: str = "auto",
 ) -> FeatureTable:
@@ -40,7 +42,7 @@ def extract(
     A file that cannot be read gives a warning and an entry in the table's `failures`.
 
     Args:
-        source: An audio file, a `.npy` file, a folder, an array, or a list of these.
+        source: An audio, `.npy` or text file, a folder, an array, or a list of these.
         length: Samples per segment.
         order: The last lag of the ACF.
         hop: Samples from one segment's start to the next. The default is `length`.
@@ -49,7 +51,10 @@ def extract(
         remove_dc: Subtract each channel's overall mean first.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
-        sample_rate: The rate to record for arrays, in hertz. Nothing is resampled.
+        sample_rate: The rate to record for arrays and text, in hertz. Nothing is resampled.
+        signal: The columns of a text file to read as channels, by name or by position from 1.
+            The default is its one column of numbers that is not a time or an index.
+        decimal: The decimal mark in text, "." or ",", where the file leaves it in doubt.
         allow_mixed_rates: Accept inputs at different sample rates.
         device: "cpu", "gpu", or "auto" for the GPU where JAX has one.
 
@@ -65,8 +70,7 @@ def extract(
         window=window,
         remove_dc=remove_dc,
         columns=columns,
-        time_axis=time_axis,
-        sample_rate=sample_rate,
+        reading=check_reading(time_axis, sample_rate, signal, decimal),
         allow_mixed_rates=allow_mixed_rates,
     )
     extraction = Extraction(source, settings, device)
@@ -97,10 +101,13 @@ class Extraction:
     def stored_settings(self) -> dict[str, Any]:
         """What a table records of how it was made, in JSON's types."""
         kinds = {source.kind for source in self.inputs.sources}
+        options = asdict(self.settings)
+        options |= options.pop("reading")
         return {
             "format_version": FORMAT_VERSION,
             "jaxacf_version": __version__,
-            **asdict(self.settings),
+            **options,
+            "signal": list(self.settings.reading.signal),
             "columns": list(self.settings.columns),
             "scaling": {kind: SCALING[kind] for kind in sorted(kinds)},
         }

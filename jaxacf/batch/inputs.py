@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.sources import SUFFIXES, Source, open_array, open_file, path_text
+from jaxacf.batch.sources import SUFFIXES, TEXT_SUFFIXES, Source, open_array, open_file, path_text
 from jaxacf.batch.table import Failure
 
 
@@ -21,6 +21,7 @@ class Inputs:
 
     sources: list[Source] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)  # of the sources that are files
     other_files: int = 0  # in folders, with no signal's extension
 
     def fail(self, name: str, cause: Exception | str) -> None:
@@ -36,13 +37,14 @@ def find_inputs(named: Any, settings: Settings) -> Inputs:
         if isinstance(item, str | os.PathLike):
             for path in _files(Path(item), inputs):
                 try:
-                    inputs.sources.append(open_file(path, settings.time_axis, settings.sample_rate))
+                    inputs.sources.append(open_file(path, settings.reading))
+                    inputs.paths.append(path)
                 except (OSError, ValueError) as error:
                     inputs.fail(path_text(path), error)
         else:
             name = f"array[{index}]" if several else "array"
             load = partial(np.asanyarray, np.asanyarray(item))
-            inputs.sources.append(open_array(name, load, settings.time_axis, settings.sample_rate))
+            inputs.sources.append(open_array(name, load, settings.reading))
     _check_rates(inputs.sources, settings)
     return inputs
 
@@ -59,7 +61,7 @@ def _is_collection(named: Any) -> bool:
 def _files(path: Path, inputs: Inputs) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look.)
         return [path]
-    found, visited = [], set()
+    files, visited = [], set()
     for folder, subfolders, names in os.walk(
         path, onerror=lambda error: inputs.fail(path_text(error.filename), error), followlinks=True
     ):
@@ -69,13 +71,17 @@ def _files(path: Path, inputs: Inputs) -> list[Path]:
             subfolders.clear()
             continue
         visited.add(real)
-        files = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-        signals = [file for file in files if file.suffix.lower() in SUFFIXES]
-        inputs.other_files += len(files) - len(signals)
-        found += signals
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+    # Beside recordings, text files are notes and labels.
+    found = _with_suffix(files, SUFFIXES) or _with_suffix(files, TEXT_SUFFIXES)
+    inputs.other_files += len(files) - len(found)
     if not found:
-        inputs.fail(path_text(path), "the folder holds no audio or .npy file")
+        inputs.fail(path_text(path), "the folder holds no audio, .npy or text file")
     return found
+
+
+def _with_suffix(files: list[Path], suffixes: frozenset[str]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
 
 
 def _check_rates(sources: list[Source], settings: Settings) -> None:
@@ -89,8 +95,8 @@ def _check_rates(sources: list[Source], settings: Settings) -> None:
             f"{listed}. To go ahead, pass --allow-mixed-rates (allow_mixed_rates=True)"
         )
     for rate, name in examples.items():
-        if settings.sample_rate not in (None, rate):
+        if settings.reading.sample_rate not in (None, rate):
             raise ValueError(
-                f"{name} is at {rate:g} Hz, not {settings.sample_rate:g} Hz. "
-                "The sample rate option only labels arrays; nothing is resampled"
+                f"{name} is at {rate:g} Hz, not {settings.reading.sample_rate:g} Hz. "
+                "The sample rate option only labels arrays and text; nothing is resampled"
             )

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jaxacf.batch.sources import Reading
 from jaxacf.batch.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
@@ -26,8 +27,7 @@ class Settings:
     window: str
     remove_dc: bool
     columns: tuple[str, ...]
-    time_axis: int | None
-    sample_rate: float | None
+    reading: Reading
     allow_mixed_rates: bool
 
 
@@ -40,8 +40,7 @@ def check_settings(
     window: str | None,
     remove_dc: bool,
     columns: str | Sequence[str] | None,
-    time_axis: int | None,
-    sample_rate: float | None,
+    reading: Reading,
     allow_mixed_rates: bool,
 ) -> Settings:
     """Fill in the defaults and refuse what cannot be done, before any work."""
@@ -60,10 +59,6 @@ def check_settings(
     window = "none" if window is None else window
     if not isinstance(window, str) or window not in WINDOWS:
         raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
-    if time_axis not in (None, 0, 1, -1, -2):
-        raise ValueError(f"the time axis must be 0 or 1 (or -2 or -1), not {time_axis!r}")
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise ValueError(f"the sample rate must be a positive number, not {sample_rate!r}")
     return Settings(
         length=length,
         hop=hop,
@@ -72,9 +67,29 @@ def check_settings(
         window=window,
         remove_dc=bool(remove_dc),
         columns=features,
+        reading=reading,
+        allow_mixed_rates=bool(allow_mixed_rates),
+    )
+
+
+def check_reading(
+    time_axis: int | None,
+    sample_rate: float | None,
+    signal: str | int | Sequence[str | int] | None,
+    decimal: str | None,
+) -> Reading:
+    """Refuse reading options that no file could meet."""
+    if time_axis not in (None, 0, 1, -1, -2):
+        raise ValueError(f"the time axis must be 0 or 1 (or -2 or -1), not {time_axis!r}")
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"the sample rate must be a positive number, not {sample_rate!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be a point or a comma, not {decimal!r}")
+    return Reading(
         time_axis=None if time_axis is None else int(time_axis),
         sample_rate=None if sample_rate is None else float(sample_rate),
-        allow_mixed_rates=bool(allow_mixed_rates),
+        signal=tuple(map(str, [signal] if isinstance(signal, str | int) else signal or ())),
+        decimal=decimal,
     )
 
 

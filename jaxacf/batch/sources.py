@@ -1,4 +1,4 @@
-"""Opening one audio file, `.npy` file or array as a stream of samples."""
+"""Opening one audio, `.npy` or text file, or an array, as a stream of samples."""
 
 import math
 import os
@@ -19,7 +19,18 @@ AUDIO_SUFFIXES = frozenset(
     for suffix in "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave".split()  # noqa: SIM905
 )
 SUFFIXES = AUDIO_SUFFIXES | {".npy"}
-SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given"}
+TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
+SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given", "text": "as given"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a file cannot say for itself; `jaxacf.extract` describes each."""
+
+    time_axis: int | None
+    sample_rate: float | None
+    signal: tuple[str, ...]
+    decimal: str | None
 
 
 @dataclass(frozen=True)
@@ -32,9 +43,10 @@ class Source:
     channels: int
     sample_rate: float  # NaN where unknown
     chunks: Callable[[int, slice], Chunks]  # takes the samples per chunk, and which channels
+    channel_names: tuple[str, ...] = ()
 
 
-def open_file(path: Path, time_axis: int | None, sample_rate: float | None) -> Source:
+def open_file(path: Path, reading: Reading) -> Source:
     """Read a file's header. Raises OSError or ValueError where it is not a signal."""
     name = path_text(path)
     if path.stat().st_size == 0:
@@ -42,7 +54,9 @@ def open_file(path: Path, time_axis: int | None, sample_rate: float | None) -> S
     if path.suffix.lower() == ".npy":
         # Mapping the file afresh for each chunk lets go of the pages already read.
         load = partial(np.lib.format.open_memmap, path, mode="r")
-        return open_array(name, load, time_axis, sample_rate)
+        return open_array(name, load, reading)
+    if path.suffix.lower() in TEXT_SUFFIXES:
+        return _open_text(name, path, reading)
 
     def chunks(size: int, channels: slice) -> Chunks:
         with _sound_file(path) as sound:
@@ -53,11 +67,17 @@ def open_file(path: Path, time_axis: int | None, sample_rate: float | None) -> S
         return Source(name, "audio", sound.frames, sound.channels, float(sound.samplerate), chunks)
 
 
-def open_array(
-    name: str, load: Callable[[], np.ndarray], time_axis: int | None, sample_rate: float | None
-) -> Source:
+def _open_text(name: str, path: Path, reading: Reading) -> Source:
+    from jaxacf.batch.text.layout import find_layout  # Only text needs DuckDB.
+
+    layout = find_layout(path, reading.signal, reading.decimal)
+    names, rate = tuple(signal.name for signal in layout.signals), reading.sample_rate or math.nan
+    return Source(name, "text", layout.samples, len(names), rate, layout.chunks, names)
+
+
+def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> Source:
     """Check the array that `load` returns. Raises ValueError where it is not a signal."""
-    array = load()
+    array, time_axis = load(), reading.time_axis
     if array.dtype.kind == "c":
         raise ValueError("the samples are complex; only real signals are supported")
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
@@ -82,7 +102,7 @@ def open_array(
             )
             yield np.ma.filled(chunk, np.nan)
 
-    return Source(name, "array", samples, channel_count, sample_rate or math.nan, chunks)
+    return Source(name, "array", samples, channel_count, reading.sample_rate or math.nan, chunks)
 
 
 def without_mean(read: Callable[[], Chunks]) -> Chunks:

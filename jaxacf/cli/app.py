@@ -7,11 +7,15 @@ from typing import Annotated
 import typer
 
 from jaxacf import __version__
+from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
 from jaxacf.cli.extract import extract
+from jaxacf.cli.fit import fit
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(extract)
+app.command()(fit)
+app.command()(crlb)
 app.command()(demo)
 
 
@@ -27,7 +31,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Autocorrelation features with their PDF-projection log J."""
+    """Autocorrelation features with their PDF-projection log J, ARMA fits and their bounds."""
 
 
 def main() -> None:

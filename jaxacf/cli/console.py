@@ -1,9 +1,11 @@
 """What every command shares: messages, progress, exit codes and the compilation cache."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import typer
 
@@ -16,6 +18,17 @@ def say(line: str, *, error: bool = False) -> None:
     """Print one line. Control characters, which file names may hold, are shown, not obeyed."""
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
     typer.echo(f"error: {shown}" if error else shown, err=error)
+
+
+def say_lines(text: str) -> None:
+    """Print a table or a report."""
+    for line in text.split("\n"):
+        say(line)
+
+
+def say_json(result: dict[str, Any]) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+    typer.echo(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None), indent=2))
 
 
 @contextmanager

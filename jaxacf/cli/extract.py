@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, progress_bar, say
+from jaxacf.cli.options import Decimal, Signal, TimeAxis
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import Extraction
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def extract(
     inputs: Annotated[
         list[Path],
-        Argument(metavar="INPUT", help="Audio files, .npy files and folders.", readable=False),
+        Argument(metavar="INPUT", help="Audio, .npy and text files, and folders.", readable=False),
     ],
     output: Annotated[
         Path, Option("--output", "-o", help="The table: .parquet, .csv or .npz.", readable=False)
@@ -41,12 +42,12 @@ def extract(
             show_default="all",
         ),
     ] = None,
-    time_axis: Annotated[
-        int | None, Option(help="Which axis of a 2-D .npy file is time: 0 or 1.")
-    ] = None,
+    time_axis: TimeAxis = None,
     sample_rate: Annotated[
-        float | None, Option(help="The rate to record for .npy files, in hertz.")
+        float | None, Option(help="The rate to record for .npy and text files, in hertz.")
     ] = None,
+    signal: Signal = None,
+    decimal: Decimal = None,
     allow_mixed_rates: Annotated[
         bool, Option("--allow-mixed-rates", help="Accept inputs at different sample rates.")
     ] = False,
@@ -56,7 +57,7 @@ def extract(
     with plain_errors():
         started = time.perf_counter()
         from jaxacf.batch.extraction import Extraction
-        from jaxacf.batch.settings import check_settings
+        from jaxacf.batch.settings import check_reading, check_settings
         from jaxacf.batch.storage import check_destination, write_features
 
         settings = check_settings(
@@ -67,13 +68,13 @@ def extract(
             window=window,
             remove_dc=remove_dc,
             columns=",".join(columns) if columns else None,
-            time_axis=time_axis,
-            sample_rate=sample_rate,
+            reading=check_reading(time_axis, sample_rate, signal, decimal),
             allow_mixed_rates=allow_mixed_rates,
         )
         check_destination(output, inputs)
         cache_compilations()
         extraction = Extraction(inputs, settings, device)
+        check_destination(output, extraction.inputs.paths)
         with progress_bar(extraction.expected_rows) as advance:
             write_features(output, _counted(extraction, advance), extraction.stored_settings)
 
@@ -98,11 +99,13 @@ def _summarise(extraction: "Extraction", output: Path, seconds: float) -> None:
     for status in Status:
         if count := extraction.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
+    for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
+        say(f"Read as the signal: column {', '.join(names)}")
     say(f"Left over: {_count(extraction.left_over, 'sample')} in no segment")
     if short := sum(source.samples < extraction.settings.length for source in inputs.sources):
         say(f"Shorter than a segment: {_count(short, 'file')}")
     if inputs.other_files:
-        say(f"Skipped: {_count(inputs.other_files, 'file')} with no audio or .npy extension")
+        say(f"Skipped: {_count(inputs.other_files, 'file')} of other kinds")
     say(f"Device: {extraction.workers}")
     speed = rows / seconds
     decimals = 0 if speed >= 10 else 2

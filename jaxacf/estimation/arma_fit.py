@@ -1,7 +1,7 @@
 """Exact maximum-likelihood ARMA fits."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +82,7 @@ def fit_arma(
     require_float64("jaxacf.fit_arma")
     series = real_series(x, "x")
     p, q = check_fit(series.shape[-1], ar_order, ma_order, fit_mean)
-    return fit_coefficients(series, jnp.ones((*series.shape[:-1], p + q)), p, bool(fit_mean))
+    return fit_coefficients(series, np.ones((*series.shape[:-1], p + q)), p, bool(fit_mean))
 
 
 def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tuple[int, int]:
@@ -99,7 +99,7 @@ def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tupl
 
 
 def fit_coefficients(
-    x: Float[Array, "*batch length"], free: Float[Array, "*batch size"], p: int, fit_mean: bool
+    x: Float[Array, "*batch length"], free: Any, p: int, fit_mean: bool
 ) -> ARMAFit:
     """Fit the coefficients where `free` is 1, and hold the rest at 0. The first p are AR."""
     gaps = _has_gaps(x)

@@ -32,8 +32,9 @@ def arma_expected_information(
     An unknown mean leaves these entries as they are. The time is linear in the length, and free
     of it for an AR model. A model that is not stationary gives NaN. This needs JAX's float64 mode.
 
-    >>> jaxacf.arma_expected_information(100, ar=[0.5]).round(2).tolist()
-    [[132.89, 0.67], [0.67, 50.0]]
+    >>> print(jaxacf.arma_expected_information(100, ar=[0.5]).round(2))
+    [[132.89   0.67]
+     [  0.67  50.  ]]
     """
     process = check_process("jaxacf.arma_expected_information", ar, ma, noise_variance)
     return _information(process, whole_number(length, "length", minimum=1), exact=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
@@ -17,7 +18,7 @@ Sampler = Callable[[PRNGKeyArray, PyTree], Any]
 
 def as_floats(parameters: PyTree) -> PyTree:
     """The same tree with float64 leaves, so that a parameter written as 1 has a derivative."""
-    return jax.tree.map(lambda leaf: real_array(leaf, "a parameter"), parameters)
+    return jax.tree.map(lambda leaf: jnp.asarray(real_array(leaf, "a parameter")), parameters)
 
 
 def flatten(parameters: PyTree) -> tuple[Float[Array, " size"], Callable[[Array], PyTree]]:

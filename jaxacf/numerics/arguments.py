@@ -22,28 +22,33 @@ def require_float64(what: str) -> None:
 def real_series(values: ArrayLike, name: str) -> Float[Array, "*batch length"]:
     """Convert to float32 or float64 with at least one value on the last axis."""
     if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values; fill them with NaN to have their rows flagged")
-    dtype = (values if isinstance(values, jax.Array) else np.asarray(values)).dtype
-    if jnp.issubdtype(dtype, jnp.complexfloating):
-        raise TypeError(f"{name} is complex; only real values are supported")
-    narrow = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize <= 4
-    series = jnp.asarray(values, jnp.float32 if narrow else float)
-    if series.ndim == 0 or series.shape[-1] == 0:
-        raise ValueError(f"{name} needs values along its last axis, but has shape {series.shape}")
-    return series
+        raise ValueError(f"{name} has masked values; fill them with NaN")
+    array = _real(values, name)
+    if array.ndim == 0 or array.shape[-1] == 0:
+        raise ValueError(f"{name} needs values along its last axis, but has shape {array.shape}")
+    narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
+    return _as_type(array, np.float32 if narrow else float)
 
 
 def real_array(values: Any, name: str) -> Float[Array, "..."]:
-    """Convert parameters to JAX's default float. A list may hold traced values."""
-    if isinstance(values, jax.Array) or not any(
-        isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)
-    ):
-        array: Any = values if isinstance(values, jax.Array) else np.asarray(values)
-    else:
+    """Convert parameters to JAX's default float."""
+    return _as_type(_real(values, name), float)
+
+
+def _real(values: Any, name: str) -> Any:
+    try:
+        array = values if isinstance(values, jax.Array) else np.asarray(values)
+    except jax.errors.TracerArrayConversionError:  # a list of traced values
         array = jnp.asarray(values)
-    if jnp.issubdtype(array.dtype, jnp.complexfloating):
+    if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex; only real values are supported")
-    return array.astype(float)
+    return array
+
+
+def _as_type(array: Any, dtype: type) -> Any:
+    # NumPy input stays on the host, since a jitted call transfers it faster than `jnp.asarray`.
+    wanted = jax.dtypes.canonicalize_dtype(dtype)
+    return array if array.dtype == wanted else array.astype(wanted)
 
 
 def whole_number(value: int, name: str, *, minimum: int) -> int:

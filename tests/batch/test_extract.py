@@ -62,7 +62,9 @@ def test_extreme_units_spoil_only_the_columns_that_carry_them(random, scale):
 
 
 def test_columns_not_asked_for_are_not_computed(random, monkeypatch):
-    monkeypatch.setattr("jaxacf.batch.features.log_j", lambda *_: pytest.fail("log J was computed"))
+    monkeypatch.setattr(
+        "jaxacf.batch.features.project_standardised", lambda *_: pytest.fail("log J was computed")
+    )
     x = np.concatenate([random.standard_normal(64), np.zeros(64), np.full(64, np.inf)])
     table = extract(x, **SHAPE, columns="ar, start")
     assert list(table) == ["source", "channel", "start", "sample_rate", "ar", "status"]

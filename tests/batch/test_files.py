@@ -130,6 +130,7 @@ def test_sample_rates_must_agree_unless_allowed(tmp_path, audio):
 
 
 @pytest.mark.parametrize(("length", "order"), [(96, 8), (256, 12), (384, 16)])
+@pytest.mark.slow
 def test_no_spoken_digit_segment_fails(external, length, order):
     folder = external("data/spoken_digits")
     rows = sum(soundfile.info(path).frames // length for path in folder.iterdir())

@@ -31,6 +31,7 @@ def test_synthetic(answer, method):
 
 
 @pytest.mark.parametrize("method", ["ar", "white"])
+@pytest.mark.slow
 def test_speech(external, method):
     for answer in load(external("answers/log_j_speech.jsonl")):
         check(answer, method)

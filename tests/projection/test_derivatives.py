@@ -28,6 +28,7 @@ def test_gradients_are_right_and_bad_rows_do_not_touch_them(random):
         assert_allclose(gradients[row] @ directions[row], slope, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_forward_mode_and_second_derivatives(random):
     x, direction = random.standard_normal((2, LENGTH))
 

@@ -1,0 +1,35 @@
+"""One whole channel of a file, for work that needs it all at once."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxacf.batch.sources import Reading, open_file, path_text
+
+_CHUNK_SAMPLES = 2**18
+
+
+def read_series(
+    path: Path, reading: Reading, channel: int | None, *, most_samples: int
+) -> tuple[Float[np.ndarray, " time"], str]:
+    """The samples, with NaN for gaps, and a description of where they came from."""
+    try:
+        source = open_file(path, reading)
+        if channel is None and source.channels > 1:
+            raise ValueError(f"it has {source.channels} channels; choose one with --channel")
+        if not 0 <= (index := channel or 0) < source.channels:
+            raise ValueError(f"its channels are 0 to {source.channels - 1}, not {channel}")
+        if source.samples > most_samples:
+            raise ValueError(
+                f"its {source.samples:,} samples are past the limit for these orders, "
+                f"{most_samples:,}; fit fewer orders or a part of the signal"
+            )
+        chunks = source.chunks(max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1))
+        samples = np.concatenate([np.empty(0), *(chunk[:, 0].copy() for chunk in chunks)])
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ValueError(f"could not read {path_text(path)}: {cause}") from None
+    if source.channel_names:
+        return samples, f"{source.name}, column {source.channel_names[index]}"
+    return samples, source.name + f", channel {index}" * (source.channels > 1)

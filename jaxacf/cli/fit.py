@@ -1,0 +1,136 @@
+"""`jaxacf fit`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, say, say_json, say_lines
+from jaxacf.cli.options import AsJson, Decimal, Signal, TimeAxis
+
+if TYPE_CHECKING:
+    from jaxacf.estimation.arma_fit import ARMAFit
+
+_MAX_CANDIDATES = 512
+_MAX_SAMPLES = 2**24  # for all candidate orders together
+_LISTED = 5
+
+
+def fit(
+    file: Annotated[Path, Argument(help="An audio, .npy, CSV or text file.", readable=False)],
+    ar_order: Annotated[
+        str | None,
+        Option("--ar-order", "-p", help="An order, or a range such as 0-5.", show_default=False),
+    ] = None,
+    ma_order: Annotated[
+        str | None,
+        Option(
+            "--ma-order",
+            "-q",
+            help="The same for the MA part. With neither option, the ranges are 0-3 and 0-2.",
+            show_default=False,
+        ),
+    ] = None,
+    criterion: Annotated[str, Option(help="What chooses from a range: aic or bic.")] = "aic",
+    mean: Annotated[bool, Option(help="Estimate the mean, or take it as zero.")] = True,
+    signal: Signal = None,
+    channel: Annotated[int | None, Option(help="The channel to fit, counted from 0.")] = None,
+    time_axis: TimeAxis = None,
+    decimal: Decimal = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit an ARMA model to one series by exact maximum likelihood."""
+    with plain_errors():
+        if ar_order is None and ma_order is None:
+            ar_order, ma_order = "0-3", "0-2"
+        ar_orders, ma_orders = _orders(ar_order, "--ar-order"), _orders(ma_order, "--ma-order")
+        if (count := len(ar_orders) * len(ma_orders)) > _MAX_CANDIDATES:
+            raise ValueError(f"{count:,} pairs of orders are past the limit, {_MAX_CANDIDATES}")
+        if (criterion := criterion.lower()) not in ("aic", "bic"):
+            raise ValueError(f"--criterion must be aic or bic, not {criterion!r}")
+        import jax
+
+        from jaxacf.batch.series import read_series
+        from jaxacf.batch.settings import check_reading
+        from jaxacf.estimation.orders import fit_arma_orders
+
+        reading = check_reading(time_axis, None, signal, decimal)
+        samples, source = read_series(file, reading, channel, most_samples=_MAX_SAMPLES // count)
+        cache_compilations()
+        with jax.enable_x64(True):
+            fits = fit_arma_orders(samples, ar_orders, ma_orders, fit_mean=mean)
+            ranked = _rank([_describe(fit) for fit in jax.device_get(fits).values()], criterion)
+
+    best = ranked[0]
+    if as_json:
+        found = {"source": source, "samples": len(samples), "criterion": criterion}
+        say_json(found | best | {"candidates": ranked})
+    else:
+        _report(source, len(samples), ranked, criterion)
+    if best["status"] != "ok":
+        say(f"{best['status']}: {best['message']}", error=True)
+        raise typer.Exit(FAILED)
+
+
+def _orders(text: str | None, option: str) -> range:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:-|:|\.\.)\s*(\d{1,9})\s*)?", text or "0")
+    if not (match and (orders := range(int(match[1]), int(match[2] or match[1]) + 1))):
+        raise ValueError(f"{option} takes an order such as 2 or a range such as 0-5, not {text!r}")
+    return orders
+
+
+def _describe(fit: "ARMAFit") -> dict[str, Any]:
+    from jaxacf.numerics.status import Status
+
+    status = Status(int(fit.status))
+    return {
+        "ar_order": len(fit.ar),
+        "ma_order": len(fit.ma),
+        **{name: getattr(fit, name).tolist() for name in ("ar", "ma", "mean", "noise_variance")},
+        "observed_standard_errors": dict(
+            zip(fit.names, fit.observed_standard_errors.tolist(), strict=True)
+        ),
+        **{name: getattr(fit, name).item() for name in ("log_likelihood", "aic", "bic")},
+        "observations": int(fit.observations),
+        "status": status.name.lower(),
+        "message": status.message,
+    }
+
+
+def _rank(fits: list[dict[str, Any]], criterion: str) -> list[dict[str, Any]]:
+    """Confirmed maxima come first, from the best down."""
+    return sorted(fits, key=lambda fit: (0, fit[criterion]) if fit["status"] == "ok" else (1, 0))
+
+
+def _report(source: str, samples: int, ranked: list[dict[str, Any]], criterion: str) -> None:
+    from jaxacf.estimation.tables import table
+
+    def title(fit: dict[str, Any]) -> str:
+        return f"ARMA({fit['ar_order']}, {fit['ma_order']})"
+
+    best, errors = ranked[0], ranked[0]["observed_standard_errors"]
+    missing = samples - best["observations"]
+    say(f"{source}: {samples:,} samples" + f", {missing:,} of them missing" * bool(missing))
+    if best["status"] not in ("ok", "not_converged"):
+        return
+    chosen = f", the best of {len(ranked)} by {criterion.upper()}" if len(ranked) > 1 else ""
+    say(f"{title(best)} by exact maximum likelihood{chosen}")
+    values = [
+        *best["ar"],
+        *best["ma"],
+        *[best["mean"]] * ("mean" in errors),
+        best["noise_variance"],
+    ]
+    columns = {"estimate": values, "standard error (observed)": list(errors.values())}
+    say_lines(f"\n{table(list(errors), columns)}\n")
+    say(
+        f"log-likelihood {best['log_likelihood']:.2f}, AIC {best['aic']:.2f}, BIC {best['bic']:.2f}"
+    )
+
+    if runners_up := [fit for fit in ranked[1:] if fit["status"] == "ok"][:_LISTED]:
+        scores = {name.upper(): [f"{f[name]:.2f}" for f in runners_up] for name in ("aic", "bic")}
+        say_lines(f"\nNext best:\n{table(list(map(title, runners_up)), scores)}")
+    if flagged := [f"{title(f)} ({f['status']})" for f in ranked[1:] if f["status"] != "ok"]:
+        say_lines(f"\nPassed over: {', '.join(flagged)}")

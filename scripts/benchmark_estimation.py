@@ -1,0 +1,110 @@
+"""The part of the benchmark that times ARMA likelihoods, information and fits."""
+
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import jax
+import numpy as np
+from timing import HEADING, compare, peer
+
+import jaxacf
+
+ARMA = {"ar": np.array([1.2, -0.5]), "ma": np.array([0.4])}
+FIT_ROWS = 4096
+INNOVATIONS = "statsmodels.tsa.innovations.arma_innovations"
+
+
+def compare_estimation(speech: np.ndarray) -> None:
+    """Every estimation job, on segments of speech and on simulated series of their length."""
+    speech = speech / speech.std(axis=1, keepdims=True)
+    rows, length = speech.shape
+    simulate = partial(jaxacf.simulate_arma, jax.random.key(0))
+    simulated = np.array(simulate(length, **ARMA, shape=(rows,)))
+    gappy = np.where(np.arange(length) % 50 == 7, np.nan, simulated[:FIT_ROWS])
+    long = np.array(simulate(10**6, **ARMA))
+    ar12 = {"ar": np.array(jaxacf.fit_ar_yule_walker(speech[0], 12).ar)}
+
+    print(HEADING)
+    for job, x, model in [
+        ("AR(12)", speech, ar12),
+        ("ARMA(2, 1)", simulated, ARMA),
+        ("ARMA(2, 1), one series", simulated[0], ARMA),
+        ("ARMA(2, 1), a million samples", long, ARMA),
+    ]:
+        few = np.atleast_2d(x)[:200]
+        named = {f"{name}_params": values for name, values in model.items()}
+        peers = peer(
+            "`arma_loglike`",
+            INNOVATIONS,
+            lambda m, few=few, named=named: [m.arma_loglike(row, **named) for row in few],
+            len(few),
+        )
+        likelihood = partial(jaxacf.arma_logpdf, jax.device_put(x), **model)
+        compare(f"likelihood, {job}", likelihood, len(np.atleast_2d(x)), peers)
+
+    score = jax.jit(jax.vmap(jax.grad(lambda p, x: jaxacf.arma_logpdf(x, **p)), (None, 0)))
+    for job, call, count in [
+        (
+            "likelihood, ARMA(2, 1), with gaps",
+            partial(jaxacf.arma_logpdf, gappy, **ARMA),
+            len(gappy),
+        ),
+        ("score, ARMA(2, 1), by `vmap(grad)`", partial(score, ARMA, simulated), rows),
+        ("information, AR(12)", partial(jaxacf.arma_expected_information, length, **ar12), 1),
+        ("information, ARMA(2, 1)", partial(jaxacf.arma_expected_information, length, **ARMA), 1),
+        ("log J, `ml`, order 12", partial(jaxacf.project, speech, 12, method="ml"), rows),
+        ("fit, ARMA(2, 1), one series", partial(jaxacf.fit_arma, simulated[0], 2, 1), 1),
+        ("fit, ARMA(2, 1), 100,000 samples", partial(jaxacf.fit_arma, long[: 10**5], 2, 1), 1),
+    ]:
+        compare(job, call, count, {}, repeats=3)
+
+    spread = speech[:: max(rows // FIT_ROWS, 1)]
+    white = np.random.default_rng(0).standard_normal(spread.shape)
+    compare_fits("AR(12), speech", spread, 12, 0, checked=100)
+    compare_fits("ARMA(2, 1)", simulated[: len(spread)], 2, 1, checked=300)
+    compare_fits("ARMA(2, 1), speech", spread, 2, 1, checked=300)
+    compare_fits("ARMA(2, 1), white noise", white, 2, 1, checked=300)
+
+
+def compare_fits(job: str, x: np.ndarray, p: int, q: int, checked: int) -> None:
+    """Time the fits, and count the series on which no peer finds a higher likelihood."""
+    some = slice(None, None, max(len(x) // checked, 1))
+
+    def by_statsmodels(module: Any, row: np.ndarray) -> float:
+        return module.ARIMA(row, order=(p, 0, q)).fit(cov_type="none").llf
+
+    def by_statsforecast(module: Any, row: np.ndarray) -> float:
+        return module.arima(row, order=(p, 0, q), method="CSS-ML")["loglik"]
+
+    seconds, highest = {}, np.full(len(x[some]), -np.inf)
+    for name, module, fit in [
+        ("statsmodels", "statsmodels.tsa.arima.model", by_statsmodels),
+        ("statsforecast", "statsforecast.arima", by_statsforecast),
+    ]:
+        if find_spec(name):
+            seconds[name], reached = _peer_fits(partial(fit, import_module(module)), x[some])
+            highest = np.fmax(highest, reached)
+    fit_all = partial(jaxacf.fit_arma, x, p, q)
+    compare(f"fit, {job}", fit_all, len(x), seconds, repeats=3)
+    if seconds:
+        as_high = np.mean(fit_all().log_likelihood[some] >= highest - 1e-3)
+        print(f"| | | | as high as both on {as_high:.1%} of {len(highest)} |")
+
+
+def _peer_fits(fit: Callable[[np.ndarray], float], x: np.ndarray) -> tuple[float, list[float]]:
+    """The median seconds of a fit, and each log-likelihood."""
+    seconds, reached = [], []
+    for row in x:
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                reached.append(fit(row))
+            except (ValueError, np.linalg.LinAlgError):
+                reached.append(np.nan)
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), reached
