@@ -1,9 +1,9 @@
-"""Autocorrelation features with their PDF-projection log J, on CPU and GPU."""
+"""Autocorrelation features with their PDF-projection log J, and estimation by autodiff."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import extract as extract

@@ -58,8 +58,6 @@ def compare_estimation(speech: np.ndarray) -> None:
         ("information, AR(12)", partial(jaxacf.arma_expected_information, length, **ar12), 1),
         ("information, ARMA(2, 1)", partial(jaxacf.arma_expected_information, length, **ARMA), 1),
         ("log J, `ml`, order 12", partial(jaxacf.project, speech, 12, method="ml"), rows),
-        ("fit, ARMA(2, 1), one series", partial(jaxacf.fit_arma, simulated[0], 2, 1), 1),
-        ("fit, ARMA(2, 1), 100,000 samples", partial(jaxacf.fit_arma, long[: 10**5], 2, 1), 1),
     ]:
         compare(job, call, count, {}, repeats=3)
 
@@ -69,6 +67,8 @@ def compare_estimation(speech: np.ndarray) -> None:
     compare_fits("ARMA(2, 1)", simulated[: len(spread)], 2, 1, checked=300)
     compare_fits("ARMA(2, 1), speech", spread, 2, 1, checked=300)
     compare_fits("ARMA(2, 1), white noise", white, 2, 1, checked=300)
+    compare_fits("ARMA(2, 1), one series", simulated[:1], 2, 1, checked=1)
+    compare_fits("ARMA(2, 1), 100,000 samples", long[None, : 10**5], 2, 1, checked=1)
 
 
 def compare_fits(job: str, x: np.ndarray, p: int, q: int, checked: int) -> None:

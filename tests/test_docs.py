@@ -24,8 +24,17 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     (folder / "recordings").mkdir()
     np.save(folder / "recordings" / "speech.npy", speech_like(4000, seed=0))
+    levels = jaxacf.simulate_arma(jax.random.key(0), 200, ar=[1.2, -0.5], mean=20)
+    np.savetxt(
+        folder / "levels.csv",
+        np.c_[np.arange(200), levels],
+        "%.3f",
+        ",",
+        header="day,level",
+        comments="",
+    )
     text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-    for command in set(re.findall(r"^jaxacf extract .*", text, re.MULTILINE)):
+    for command in set(re.findall(r"^jaxacf \w+ .*", text, re.MULTILINE)):
         subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=folder, check=True)
     return folder
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
@@ -103,7 +104,7 @@ def fit_coefficients(
 ) -> ARMAFit:
     """Fit the coefficients where `free` is 1, and hold the rest at 0. The first p are AR."""
     gaps = _has_gaps(x)
-    fit = partial(on_all_cores, _fit, p=p, fit_mean=fit_mean)
+    fit = partial(on_all_cores, _fit, p=p, fit_mean=fit_mean, traced=isinstance(x, jax.core.Tracer))
     first = if_any(~gaps, partial(fit, x, free, gaps=False), _unfitted(x, free, p, fit_mean))
     # The filter that handles gaps also resolves what is too predictable for an AR model's lag sums.
     redo = gaps | ((first.status == Status.ILL_CONDITIONED) & (free.shape[-1] == p))
@@ -128,9 +129,9 @@ def _unfitted(x: Array, free: Array, p: int, fit_mean: bool) -> ARMAFit:
     return ARMAFit(*zeros, *[jnp.zeros(batch, jnp.int32)] * 2)
 
 
-@partial(jax.jit, static_argnames=("p", "fit_mean", "gaps"))
-def _fit(x: Array, free: Array, p: int, fit_mean: bool, gaps: bool) -> ARMAFit:
-    problem = Problem(x.shape[-1], p, free.shape[-1] - p, fit_mean, gaps)
+@partial(jax.jit, static_argnames=("p", "fit_mean", "gaps", "traced"))
+def _fit(x: Array, free: Array, p: int, fit_mean: bool, gaps: bool, traced: bool) -> ARMAFit:
+    problem = Problem(x.shape[-1], p, free.shape[-1] - p, fit_mean, gaps, traced)
     values, status = map_tiles(partial(_fit_block, problem), problem.block, x.astype(float), free)
     return ARMAFit._make((*values, (~jnp.isnan(x)).sum(axis=-1, dtype=jnp.int32), status))
 

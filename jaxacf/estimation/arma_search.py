@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.estimation.arma_starts import Starts, spread_starts, yule_walker_start
-from jaxacf.numerics.derivatives import STORED_VALUES
 from jaxacf.numerics.descent import Descent, Landscape, descend
+from jaxacf.numerics.loops import ONE_KERNEL_VALUES, STORED_VALUES
 from jaxacf.numerics.roots import minimum_phase
 from jaxacf.numerics.rounding import EPSILON, LOOSEST_LIMIT, MARGIN, condition_bound
 from jaxacf.numerics.small_matrix import dot
@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     ma_order: int
     fit_mean: bool
     gaps: bool
+    traced: bool = True  # whether the caller might differentiate the fit
 
     @property
     def by_lag_sums(self) -> bool:
@@ -55,6 +56,12 @@ class Problem(NamedTuple):
             return self.tile
         size = self.ar_order + self.ma_order
         return max(rows_per_tile(48 * self.length + 500 * size**2, cpu=_CPU_BLOCK), self.tile)
+
+    def fits_one_kernel(self, rows: int) -> bool:
+        """Whether the filter's largest array stays small, with a Hessian's tangents."""
+        state = max(self.ar_order, self.ma_order, 2)
+        values = rows * state**2 * (self.ar_order + self.ma_order + 2)
+        return not self.traced and values <= ONE_KERNEL_VALUES
 
 
 class Series(NamedTuple):
@@ -104,11 +111,12 @@ def _from_samples(
     lattice = step_down(monic(-ar))
     columns = jnp.stack([series.samples] + [jnp.ones_like(series.samples)] * problem.fit_mean, 1)
     count: Any = len(columns)
+    one_kernel = problem.fits_one_kernel(rows=point.shape[-1])
     if problem.gaps:
-        whitened = whiten_with_gaps(ar, ma, lattice, columns, series.observed)
+        whitened = whiten_with_gaps(ar, ma, lattice, columns, series.observed, one_kernel)
         count = series.observed.sum(axis=0)
     else:
-        whitened = whiten_complete(ar, ma, lattice, columns)
+        whitened = whiten_complete(ar, ma, lattice, columns, one_kernel)
     value, profile = _concentrate(whitened, lattice, count, problem.fit_mean)
     rounding = count * EPSILON * jnp.sqrt(condition_bound(monic(ar), profile.noise_variance))
     return value + _hold(point, series.free), rounding, profile

@@ -16,10 +16,8 @@ from jaxacf.series.lattice import convolve, monic, step_down, step_up
 # Local maxima differ mostly in where poles and zeros nearly cancel. These are such factors of the
 # AR and MA filters: real roots near each end of the band, and complex pairs across it.
 _CANCELLING = [
-    *(
-        ([1, -pole], [1, -zero])
-        for pole, zero in [(0.9, 0.97), (-0.9, -0.97), (0.6, 0.3), (-0.6, -0.3)]
-    ),
+    *(([1, sign * 0.95], [1, sign * 0.99]) for sign in (-1, 1)),
+    *(([1, sign * 0.6],) * 2 for sign in (-1, 1)),
     *(([1, -1.8 * math.cos(angle), 0.81],) * 2 for angle in (0.8, 1.6, 2.4)),
 ]
 _RIDGE = 0.1  # The information is singular where a pole and a zero cancel.

@@ -227,6 +227,6 @@ def _with_errors(average: Average) -> list[str]:
     """A vector, or the diagonal of a matrix, as text."""
     values, errors = (np.diagonal(part) if part.ndim == 2 else np.asarray(part) for part in average)
     return [
-        f"{value:.4g} ± {error:.2g}" if error else f"{value:.4g}"
+        f"{value:.4g} ± {error:.2g}" if error > _ROUNDING * abs(value) else f"{value:.4g}"
         for value, error in zip(values, errors, strict=True)
     ]

@@ -1,19 +1,15 @@
-"""Derivatives of functions on a tile, of long recursions, and of minima."""
+"""Derivatives of functions on a tile, and of their minima."""
 
-import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.small_matrix import invert, matvec
 
-Tree = TypeVar("Tree")
-STORED_VALUES = 2**18  # for one row, in one `fold`
 _REVERSE_COST = 2  # One reverse pass costs about as much as this many forward ones.
 
 
@@ -38,24 +34,6 @@ def tile_jacobian(
         return values, jacobians, extra
     jacobians, (values, extra) = jax.jacfwd(moved, has_aux=True)(jnp.zeros(len(point), point.dtype))
     return values, jax.tree.map(lambda jacobian: jacobian.swapaxes(-1, -2), jacobians), extra
-
-
-def fold(step: Callable[[Tree, Any], Tree], state: Tree, inputs: Any) -> Tree:
-    """The last state of a scan. For a long one, reverse mode stores only about √steps states."""
-
-    def run(state: Tree, inputs: Any) -> Tree:
-        return lax.scan(lambda state, row: (step(state, row), None), state, inputs)[0]
-
-    steps = len(jax.tree.leaves(inputs)[0])
-    row_size = sum(math.prod(leaf.shape[:-1]) for leaf in jax.tree.leaves(state))
-    if steps * row_size <= STORED_VALUES:
-        return run(state, inputs)
-    span = math.isqrt(steps)
-    whole = steps - steps % span
-    spans = jax.tree.map(lambda rows: rows[:whole].reshape(-1, span, *rows.shape[1:]), inputs)
-    run_span = jax.checkpoint(lambda state, span: (run(state, span), None), prevent_cse=False)
-    state = lax.scan(run_span, state, spans)[0]
-    return run(state, jax.tree.map(lambda rows: rows[whole:], inputs))
 
 
 def follow_minimum(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
 from jaxacf.numerics.status import Status, flag
-from jaxacf.numerics.tiling import map_tiles, rows_per_tile, select_rows
+from jaxacf.numerics.tiling import map_tiles, rows_per_tile
 from jaxacf.series.arma import Coefficients, Process, Scalars, check_process
 from jaxacf.series.kalman import Whitened, whiten_complete, whiten_with_gaps
 from jaxacf.series.lattice import monic, step_down
@@ -31,7 +31,7 @@ def arma_logpdf(
 
     With y = x - mean, y[t] = Σ ar[k-1] y[t-k] + e[t] + Σ ma[k-1] e[t-k], as in R and statsmodels.
     The MA part need not be invertible. The result is -inf where the AR part is not stationary or
-    the variance is not positive, and NaN for an infinite sample. This needs JAX's float64 mode.
+    the variance is not positive. This needs JAX's float64 mode.
 
     Args:
         x: Real series, with time on the last axis. NaN marks a missing sample.
@@ -64,25 +64,21 @@ def _logpdf_tile(
     lattice = step_down(monic(-ar))
     exists = lattice.stationary & (variance > 0)
 
-    def standardised(x: Array) -> Array:
-        return ((x - mean[None]) * lax.rsqrt(variance)[None])[:, None]
+    samples = ((jnp.where(jnp.isnan(x), 0, x) - mean[None]) * lax.rsqrt(variance)[None])[:, None]
+    has_gap = jnp.isnan(x.sum(axis=0))
 
     def log_density(whitened: Whitened, count: Array | int) -> Array:
         constant = count * (math.log(2 * math.pi) + jnp.log(variance))
         return -(constant + whitened.log_det + whitened.gram[0, 0]) / 2
 
-    def complete(x: Array) -> Array:
-        return log_density(whiten_complete(ar, ma, lattice, standardised(x)), len(x))
-
     @jax.checkpoint  # Otherwise reverse mode would fill this branch's storage even when unused.
-    def with_gaps(x: Array) -> Array:
+    def redo_gaps(value: Array) -> Array:
         observed = ~jnp.isnan(x)
-        filled = jnp.where(observed, x, 0)
-        whitened = whiten_with_gaps(ar, ma, lattice, standardised(filled), observed)
-        value = log_density(whitened, observed.sum(axis=0))
-        return select_rows(observed.all(axis=0), complete(filled), value)
+        whitened = whiten_with_gaps(ar, ma, lattice, samples, observed)
+        return jnp.where(has_gap, log_density(whitened, observed.sum(axis=0)), value)
 
-    value = lax.cond(jnp.isnan(x).any(), with_gaps, complete, x)
+    value = log_density(whiten_complete(ar, ma, lattice, samples), len(x))
+    value = lax.cond(has_gap.any(), redo_gaps, lambda value: value, value)
     undefined = jnp.isnan(parameters).any(axis=0)
     value = jnp.where(exists | undefined, value, -jnp.inf)
     return value, flag(Status.OK, ~jnp.isfinite(value), Status.NON_FINITE)
