@@ -31,8 +31,22 @@ if TYPE_CHECKING:
     from jaxacf.estimation.information import score as score
     from jaxacf.estimation.orders import fit_arma_orders as fit_arma_orders
     from jaxacf.numerics.status import Status as Status
+    from jaxacf.projection.chain import chain as chain
+    from jaxacf.projection.chain import invertible as invertible
+    from jaxacf.projection.circular_approximations import (
+        project_circular_clt as project_circular_clt,
+    )
+    from jaxacf.projection.circular_approximations import project_circular_ml as project_circular_ml
     from jaxacf.projection.density import acf_logpdf as acf_logpdf
+    from jaxacf.projection.forms import Forms as Forms
+    from jaxacf.projection.forms import acf_forms as acf_forms
+    from jaxacf.projection.forms import cross_correlation_forms as cross_correlation_forms
     from jaxacf.projection.j_function import project as project
+    from jaxacf.projection.quadratic import quadratic_logpdf as quadratic_logpdf
+    from jaxacf.projection.spectrum import maximum_entropy_spectrum as maximum_entropy_spectrum
+    from jaxacf.projection.spectrum import power_spectrum as power_spectrum
+    from jaxacf.projection.spectrum import project_spectrum as project_spectrum
+    from jaxacf.projection.synthesis import synthesize as synthesize
     from jaxacf.series.acf import autocorrelation as autocorrelation
     from jaxacf.series.arma import arma_acf as arma_acf
     from jaxacf.series.arma import arma_spectrum as arma_spectrum
@@ -42,17 +56,23 @@ if TYPE_CHECKING:
     from jaxacf.series.autoregression import levinson as levinson
     from jaxacf.series.likelihood import arma_logpdf as arma_logpdf
     from jaxacf.series.log_area import acf_to_lar as acf_to_lar
+    from jaxacf.series.log_area import acf_to_reflection as acf_to_reflection
     from jaxacf.series.log_area import lar_to_acf as lar_to_acf
+    from jaxacf.series.log_area import reflection_to_lar as reflection_to_lar
+    from jaxacf.series.segmentation import segment as segment
 
 # Names load on first use, so `--help` needs no JAX and the core needs no file libraries.
 _HOMES = {
     "Bound": "estimation.bounds",
     "FeatureTable": "batch.table",
+    "Forms": "projection.forms",
     "GaussianModel": "estimation.gaussian",
     "Information": "estimation.information",
     "Status": "numerics.status",
+    "acf_forms": "projection.forms",
     "acf_logpdf": "projection.density",
     "acf_to_lar": "series.log_area",
+    "acf_to_reflection": "series.log_area",
     "ar_log_det": "series.autoregression",
     "arma_acf": "series.arma",
     "arma_asymptotic_information": "estimation.arma_information",
@@ -60,8 +80,10 @@ _HOMES = {
     "arma_logpdf": "series.likelihood",
     "arma_spectrum": "series.arma",
     "autocorrelation": "series.acf",
+    "chain": "projection.chain",
     "check_estimator": "estimation.checks",
     "cramer_rao_bound": "estimation.bounds",
+    "cross_correlation_forms": "projection.forms",
     "expected_information": "estimation.information",
     "extend_acf": "series.autoregression",
     "extract": "batch.extraction",
@@ -69,15 +91,25 @@ _HOMES = {
     "fit_ar_yule_walker": "estimation.autoregression",
     "fit_arma": "estimation.arma_fit",
     "fit_arma_orders": "estimation.orders",
+    "invertible": "projection.chain",
     "lar_to_acf": "series.log_area",
     "levinson": "series.autoregression",
     "maximum_a_posteriori": "estimation.fits",
+    "maximum_entropy_spectrum": "projection.spectrum",
     "maximum_likelihood": "estimation.fits",
     "observed_information": "estimation.information",
+    "power_spectrum": "projection.spectrum",
     "project": "projection.j_function",
+    "project_circular_clt": "projection.circular_approximations",
+    "project_circular_ml": "projection.circular_approximations",
+    "project_spectrum": "projection.spectrum",
+    "quadratic_logpdf": "projection.quadratic",
     "read_features": "batch.storage",
+    "reflection_to_lar": "series.log_area",
     "score": "estimation.information",
+    "segment": "series.segmentation",
     "simulate_arma": "series.arma",
+    "synthesize": "projection.synthesis",
     "van_trees_bound": "estimation.bayesian",
 }
 __all__ = list(_HOMES)

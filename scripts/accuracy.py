@@ -61,7 +61,7 @@ def main() -> None:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for length, order, count in SHAPES:
             for segments in hard_segments(length, count, seed=length).values():
-                for method in ("ar", "white"):
+                for method in ("ar", "white", "circular")[: 2 + (2 * order <= length)]:
                     result = jax.device_get(jaxacf.project(segments, order, method=method))
                     for x, acf, log_j, status in zip(segments, *result, strict=True):
                         exact = None if status else pool.submit(precise_log_j, x, order, method)

@@ -56,6 +56,8 @@ def dense_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
 
 def precise_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
     """log J in 120 digits, by banded elimination and finite differences."""
+    if method == "circular":
+        return _precise_circular_log_j(x, order)
     with localcontext(prec=120):
         samples = np.array([Decimal(float(value)) for value in x])
         length, lags = len(x), order + 1
@@ -92,6 +94,49 @@ def precise_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
                 step /= 2
             tilt = tilt + step
     raise ArithmeticError("no saddlepoint")
+
+
+def _precise_circular_log_j(x: np.ndarray, order: int) -> float:
+    """The same for the circular ACF, whose forms are diagonal in the DFT."""
+    with localcontext(prec=120):
+        samples = np.array([Decimal(float(value)) for value in x])
+        length, lags = len(x), np.arange(order + 1)
+        sums = np.array([samples @ np.roll(samples, k) for k in lags])
+        weights = np.array([1] + [2] * order, object)
+        waves = _cosines(length)[np.outer(np.arange(length), lags) % length] * weights
+        filter, variance = _predictor(sums / length)
+        tilt = np.array([filter[: order + 1 - k] @ filter[k:] for k in lags]) / variance
+
+        def objective(tilt: np.ndarray) -> Decimal:
+            return tilt @ (weights * sums) - _band_log_det((waves @ tilt)[:, None])
+
+        for _ in range(2000):
+            relative = waves / (waves @ tilt)[:, None]
+            gradient, value = weights * sums - relative.sum(axis=0), objective(tilt)
+            step, log_det = _solve(relative.T @ relative, -gradient)
+            if (decrement := (-step @ gradient).sqrt()) < 1e-8:
+                return _assemble(0, float(value), float(log_det), length, order)
+            while objective(tilt + step) > value - decrement**2 / (4 + 4 * decrement) / 4:
+                step /= 2
+            tilt = tilt + step
+    raise ArithmeticError("no saddlepoint")
+
+
+def _cosines(length: int) -> np.ndarray:
+    """cos(2πj/N), as the real parts of the powers of a root of unity, found by Newton's method."""
+
+    def powers(root: np.ndarray) -> list[np.ndarray]:
+        found = [np.array([Decimal(1), Decimal(0)])]
+        for _ in range(length):
+            found.append(np.array([[root[0], -root[1]], root[::-1]]) @ found[-1])
+        return found
+
+    angle = 2 * math.pi / length
+    root = np.array([Decimal(math.cos(angle)), Decimal(math.sin(angle))])
+    for _ in range(4):
+        excess = (powers(root)[-1] - [1, 0]) / length
+        root = root - np.array([[root[0], -root[1]], root[::-1]]) @ excess
+    return np.array([power[0] for power in powers(root)[:-1]])
 
 
 def _assemble(energy: float, minimum: float, log_det: float, length: int, order: int) -> float:

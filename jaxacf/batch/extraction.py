@@ -14,7 +14,7 @@ from jaxacf.batch.settings import Settings, check_reading, check_settings
 from jaxacf.batch.sources import SCALING, Chunks, Source, without_mean
 from jaxacf.batch.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
 from jaxacf.batch.workers import Workers, choose_device
-from jaxacf.series.segmentation import cut_segments, segment_count, unused_samples
+from jaxacf.series.segmentation import cut_segments, segment_count, unused_samples, wrap_around
 
 _CHUNK_SAMPLES = 2**18
 _MAX_CHUNK_SAMPLES = 2**22
@@ -27,6 +27,7 @@ def extract(
     order: int,
     hop: int | None = None,
     method: str = "ar",
+    correction: bool = False,
     window: str | None = None,
     remove_dc: bool = False,
     columns: str | Sequence[str] | None = None,
@@ -46,8 +47,10 @@ def extract(
         length: Samples per segment.
         order: The last lag of the ACF.
         hop: Samples from one segment's start to the next. The default is `length`.
-        method: The reference for log J, "ar", "white" or "ml"; see `project`.
-        window: "hann", "hamming" or "blackman". The default is none.
+        method: "ar", "white", "circular" or "ml"; see `project`.
+        correction: Add the saddlepoint's term of order 1/N.
+        window: "hann", "hamming" or "blackman", or "hanning-3" for that scheme, which also sets
+            the hop and wraps around the signal's end. The default is none.
         remove_dc: Subtract each channel's overall mean first.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
@@ -67,6 +70,7 @@ def extract(
         order=order,
         hop=hop,
         method=method,
+        correction=correction,
         window=window,
         remove_dc=remove_dc,
         columns=columns,
@@ -88,7 +92,8 @@ class Extraction:
         self.settings = settings
         self.inputs = find_inputs(named, settings)
         self.expected_rows = sum(
-            source.channels * segment_count(source.samples, settings.length, settings.hop)
+            source.channels
+            * segment_count(source.samples, settings.length, settings.hop, settings.wraps)
             for source in self.inputs.sources
         )
         if not self.expected_rows:
@@ -122,7 +127,7 @@ class Extraction:
             raise self._no_rows()
 
     def _runs(self, source: Source) -> Iterator[Run]:
-        length, hop = self.settings.length, self.settings.hop
+        length, hop, wraps = self.settings.length, self.settings.hop, self.settings.wraps
         # A chunk spans at least a segment, so very many channels are read a group at a time.
         group = min(source.channels, _MAX_CHUNK_SAMPLES // length)
         size = max(_CHUNK_SAMPLES // group, length)
@@ -139,7 +144,8 @@ class Extraction:
             for first in range(0, source.channels, group):
                 read = partial(source.chunks, size, slice(first, first + group))
                 chunks = without_mean(read) if self.settings.remove_dc else read()
-                for start, segments in cut_segments(counted(chunks), length, hop):
+                chunks = wrap_around(counted(chunks), length, hop) if wraps else counted(chunks)
+                for start, segments in cut_segments(chunks, length, hop):
                     yield Run(source, start, first, segments)
         except (OSError, ValueError) as error:
             kept = f" (its first {samples:,} samples were used)" if samples else ""

@@ -13,13 +13,17 @@ from jaxacf.series.log_area import acf_to_lar
 
 
 def compute_features(
-    samples: Float[Array, "rows length"], order: int, method: str, columns: tuple[str, ...]
+    samples: Float[Array, "rows length"],
+    order: int,
+    method: str,
+    correction: bool,
+    columns: tuple[str, ...],
 ) -> dict[str, Array]:
     """The named columns and the status. Under `jit`, what no column needs is never computed."""
     length = samples.shape[-1]
-    segments = standardise(samples, order)
+    segments = standardise(samples, order, circular=method == "circular")
     if with_log_j := needs_log_j(columns, method):
-        segments, log_j, status = project_standardised(segments, method)
+        segments, log_j, status = project_standardised(segments, method, correction)
     # Everything is found at unit power and then moved to the signal's units, in logarithms.
     log_power = 2 * jnp.log(segments.scale)
     model, ratios = levinson(segments.correlation), acf_to_lar(segments.correlation)

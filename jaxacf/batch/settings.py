@@ -9,7 +9,7 @@ from jaxacf.batch.sources import Reading
 from jaxacf.batch.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
-from jaxacf.series.segmentation import WINDOWS
+from jaxacf.series.segmentation import HANNING_3, check_scheme
 
 # These keep one segment's working memory within a few hundred megabytes.
 MAX_LENGTH = 2**18
@@ -24,11 +24,17 @@ class Settings:
     hop: int
     order: int
     method: str
+    correction: bool
     window: str
     remove_dc: bool
     columns: tuple[str, ...]
     reading: Reading
     allow_mixed_rates: bool
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the last segments run on into the signal's start."""
+        return self.window == HANNING_3
 
 
 def check_settings(
@@ -37,6 +43,7 @@ def check_settings(
     order: int,
     hop: int | None,
     method: str,
+    correction: bool,
     window: str | None,
     remove_dc: bool,
     columns: str | Sequence[str] | None,
@@ -46,9 +53,11 @@ def check_settings(
     """Fill in the defaults and refuse what cannot be done, before any work."""
     length = whole_number(length, "length", minimum=1)
     order = order_below(order, length)
-    hop = length if hop is None else whole_number(hop, "hop", minimum=1)
+    window, hop = check_scheme(length, hop, window)
     features = _feature_columns(columns)
-    check_method(method, length, order if needs_log_j(features, method) else 0)
+    check_method(
+        method, length, order if needs_log_j(features, method) else 0, correction=correction
+    )
     if hop > sys.maxsize:
         raise ValueError(f"hop {hop} is past the largest position in any signal")
     if length > MAX_LENGTH or length * order > MAX_LENGTH_TIMES_ORDER:
@@ -56,14 +65,12 @@ def check_settings(
             f"length {length} at order {order} is past the limits: a length of {MAX_LENGTH:,}, "
             f"and {MAX_LENGTH_TIMES_ORDER:,} for length times order"
         )
-    window = "none" if window is None else window
-    if not isinstance(window, str) or window not in WINDOWS:
-        raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
     return Settings(
         length=length,
         hop=hop,
         order=order,
         method=method,
+        correction=bool(correction),
         window=window,
         remove_dc=bool(remove_dc),
         columns=features,

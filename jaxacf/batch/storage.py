@@ -1,15 +1,15 @@
-"""Writing a feature table safely, and reading it back."""
+"""Writing a feature table, and reading it back."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 from zipfile import BadZipFile
 
+from jaxacf.batch.destination import replacing
 from jaxacf.batch.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
 
 _FORMATS = ("parquet", "csv", "npz")
@@ -19,7 +19,7 @@ _PART_BYTES = 2**25
 def read_features(path: str | os.PathLike[str]) -> FeatureTable:
     """Read a table that `jaxacf extract` wrote, as `jaxacf.extract` would have returned it."""
     path = Path(path)
-    module = _format_of(path)
+    module = format_of(path)
     try:
         columns, text = module.read(path)
         if text is None:
@@ -38,32 +38,15 @@ def read_features(path: str | os.PathLike[str]) -> FeatureTable:
     return FeatureTable(columns, settings)
 
 
-def check_destination(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse an output that cannot be written, or that would replace an input."""
-    _format_of(path)
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.exists():
-        if not path.is_file():
-            raise ValueError(f"cannot write {path}: it exists and is not a file")
-        if any(named.exists() and named.samefile(path) for named in inputs):
-            raise ValueError(f"cannot write {path}: it is also an input")
-
-
 def write_features(path: Path, rows: Iterable[Columns], settings: dict[str, Any]) -> None:
     """Stream rows to `path`, which changes only once the whole table is on disk."""
-    module, target = _format_of(path), path.resolve()
-    with TemporaryDirectory(prefix=".jaxacf-", dir=target.parent) as scratch:
-        partial = Path(scratch, "partial")
+    module = format_of(path)
+    with replacing(path) as partial:
         module.write(partial, _in_large_parts(rows), json.dumps(settings))
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            partial.chmod(target.stat().st_mode)  # A private table stays private.
-        partial.replace(target)
 
 
-def _format_of(path: Path) -> ModuleType:
+def format_of(path: Path) -> ModuleType:
+    """The module that reads and writes tables with this extension."""
     name = path.suffix.lower().removeprefix(".")
     if name not in _FORMATS:
         raise ValueError(f"{path} must end in .parquet, .csv or .npz")

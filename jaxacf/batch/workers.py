@@ -16,7 +16,7 @@ from jaxacf.batch.settings import Settings
 from jaxacf.batch.table import Columns, needs_log_j
 from jaxacf.numerics.cores import ONE_CORE, core_count
 from jaxacf.numerics.status import Status
-from jaxacf.projection.saddlepoint import tile_rows
+from jaxacf.projection import circular_family, linear_family
 from jaxacf.series.segmentation import periodic_window
 
 _HOST_BYTES = 2**29  # for all workers together
@@ -51,6 +51,7 @@ class Workers:
             (self.block_rows, settings.length),
             settings.order,
             settings.method,
+            settings.correction,
             settings.columns,
             device,
         )
@@ -91,7 +92,8 @@ class Workers:
 
 def _block_rows(settings: Settings, device: Any) -> int:
     with jax.default_device(device):
-        tile = tile_rows(settings.length, settings.order)
+        family = circular_family if settings.method == "circular" else linear_family
+        tile = family.tile_rows(settings.length, settings.order)
     if device.platform != "cpu":
         return min(tile, _GPU_BLOCK_SAMPLES // settings.length)
     # A block must take long enough to hide the cost of handing it over.
@@ -105,12 +107,17 @@ def _block_rows(settings: Settings, device: Any) -> int:
 
 @lru_cache(maxsize=32)
 def _compile(
-    shape: tuple[int, int], order: int, method: str, columns: tuple[str, ...], device: Any
+    shape: tuple[int, int],
+    order: int,
+    method: str,
+    correction: bool,
+    columns: tuple[str, ...],
+    device: Any,
 ) -> Any:
     def features(
         segments: Float[Array, "rows length"], window: Float[Array, " length"]
     ) -> dict[str, Array]:
-        return compute_features(segments * window[None], order, method, columns)
+        return compute_features(segments * window[None], order, method, correction, columns)
 
     options = ONE_CORE if device.platform == "cpu" else None
     with jax.enable_x64(True), jax.default_device(device):

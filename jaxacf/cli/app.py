@@ -11,11 +11,13 @@ from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
+from jaxacf.cli.synth import synth
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(extract)
 app.command()(fit)
 app.command()(crlb)
+app.command()(synth)
 app.command()(demo)
 
 

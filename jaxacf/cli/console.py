@@ -73,3 +73,8 @@ def cache_compilations() -> None:
             folder = user_cache_dir("jaxacf", ensure_exists=True)
             jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

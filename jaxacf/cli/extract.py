@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, progress_bar, say
+from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
 from jaxacf.cli.options import Decimal, Signal, TimeAxis
 
 if TYPE_CHECKING:
@@ -29,8 +29,13 @@ def extract(
     hop: Annotated[
         int | None, Option(help="Samples between segments' starts.", show_default="the length")
     ] = None,
-    method: Annotated[str, Option(help="The reference for log J: ar, white or ml.")] = "ar",
-    window: Annotated[str, Option(help="none, hann, hamming or blackman.")] = "none",
+    method: Annotated[str, Option(help="The ACF and its log J: ar, white, circular or ml.")] = "ar",
+    correction: Annotated[
+        bool, Option("--correction", help="Add the saddlepoint's term of order 1/N.")
+    ] = False,
+    window: Annotated[
+        str, Option(help="none, hann, hamming, blackman, or the scheme hanning-3.")
+    ] = "none",
     remove_dc: Annotated[
         bool, Option("--remove-dc", help="Subtract each channel's overall mean.")
     ] = False,
@@ -56,27 +61,30 @@ def extract(
     """Write each segment's ACF, AR model and log J to a table."""
     with plain_errors():
         started = time.perf_counter()
+        from jaxacf.batch.destination import check_destination
         from jaxacf.batch.extraction import Extraction
         from jaxacf.batch.settings import check_reading, check_settings
-        from jaxacf.batch.storage import check_destination, write_features
+        from jaxacf.batch.storage import format_of, write_features
 
         settings = check_settings(
             length=length,
             order=order,
             hop=hop,
             method=method,
+            correction=correction,
             window=window,
             remove_dc=remove_dc,
             columns=",".join(columns) if columns else None,
             reading=check_reading(time_axis, sample_rate, signal, decimal),
             allow_mixed_rates=allow_mixed_rates,
         )
+        format_of(output)
         check_destination(output, inputs)
         cache_compilations()
         extraction = Extraction(inputs, settings, device)
         check_destination(output, extraction.inputs.paths)
         with progress_bar(extraction.expected_rows) as advance:
-            write_features(output, _counted(extraction, advance), extraction.stored_settings)
+            write_features(output, _advancing(extraction, advance), extraction.stored_settings)
 
     _summarise(extraction, output, time.perf_counter() - started)
     for failure in extraction.inputs.failures:
@@ -85,7 +93,7 @@ def extract(
         raise typer.Exit(FAILED)
 
 
-def _counted(extraction: "Extraction", advance: Callable[[int], None]) -> Iterator["Columns"]:
+def _advancing(extraction: "Extraction", advance: Callable[[int], None]) -> Iterator["Columns"]:
     for rows in extraction:
         advance(len(rows["status"]))
         yield rows
@@ -95,22 +103,18 @@ def _summarise(extraction: "Extraction", output: Path, seconds: float) -> None:
     from jaxacf.numerics.status import Status
 
     inputs, rows = extraction.inputs, extraction.statuses.total()
-    say(f"Wrote {_count(rows, 'row')} from {_count(len(inputs.sources), 'file')} to {output}")
+    say(f"Wrote {counted(rows, 'row')} from {counted(len(inputs.sources), 'file')} to {output}")
     for status in Status:
         if count := extraction.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
         say(f"Read as the signal: column {', '.join(names)}")
-    say(f"Left over: {_count(extraction.left_over, 'sample')} in no segment")
+    say(f"Left over: {counted(extraction.left_over, 'sample')} in no segment")
     if short := sum(source.samples < extraction.settings.length for source in inputs.sources):
-        say(f"Shorter than a segment: {_count(short, 'file')}")
+        say(f"Shorter than a segment: {counted(short, 'file')}")
     if inputs.other_files:
-        say(f"Skipped: {_count(inputs.other_files, 'file')} of other kinds")
+        say(f"Skipped: {counted(inputs.other_files, 'file')} of other kinds")
     say(f"Device: {extraction.workers}")
     speed = rows / seconds
     decimals = 0 if speed >= 10 else 2
     say(f"Speed: {speed:,.{decimals}f} segments/s ({seconds:.1f} s, start-up included)")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

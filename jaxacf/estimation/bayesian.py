@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.bounds import Bound, Names, bound_from, function_names, function_slopes
 from jaxacf.estimation.information import flat_score, minus_hessian, sampler_of
-from jaxacf.estimation.monte_carlo import average, map_rows, size_of
+from jaxacf.estimation.monte_carlo import average
 from jaxacf.estimation.parameters import (
     LogDensity,
     LogPrior,
@@ -21,6 +21,7 @@ from jaxacf.estimation.parameters import (
     snapshot,
 )
 from jaxacf.numerics.arguments import require_float64, whole_number
+from jaxacf.numerics.rows import map_rows, size_of
 
 
 def van_trees_bound(

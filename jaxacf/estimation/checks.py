@@ -20,10 +20,11 @@ from jaxacf.estimation.information import (
     model_snapshot,
     sampler_of,
 )
-from jaxacf.estimation.monte_carlo import Average, average, average_outer, map_rows, size_of
+from jaxacf.estimation.monte_carlo import Average, average, average_outer
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of
 from jaxacf.estimation.tables import table
 from jaxacf.numerics.arguments import require_float64, whole_number
+from jaxacf.numerics.rows import map_rows, size_of
 
 _ROUNDING = 1e-9  # A difference this small, against the information, is never significant.
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from jaxacf.estimation.monte_carlo import map_rows, size_of
 from jaxacf.estimation.parameters import names_of
+from jaxacf.numerics.rows import map_rows, size_of
 
 
 class Estimates(NamedTuple):

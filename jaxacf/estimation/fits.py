@@ -14,10 +14,10 @@ import optimistix
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxacf.estimation.monte_carlo import map_rows, size_of
 from jaxacf.estimation.parameters import LogDensity, LogPrior, as_floats, flatten, snapshot
 from jaxacf.numerics.arguments import require_float64
-from jaxacf.numerics.small_matrix import back_substitute, eliminate, equilibrate
+from jaxacf.numerics.rows import map_rows, size_of
+from jaxacf.numerics.small_matrix import equilibrate, inverse_root
 from jaxacf.numerics.status import Status, flag
 
 _ROUNDS = 30
@@ -202,7 +202,6 @@ def _inverse_root(
     if point is not None:
         scale = jnp.where(flat & (point != 0), abs(point), scale)
     regular = scaled + identity * jnp.where(flat, 1, _SMALLEST_PIVOT)[None]
-    pivots, columns, _ = eliminate(regular[..., None], identity[:, :0, None])
-    root = back_substitute(columns, identity[..., None] * lax.rsqrt(abs(pivots))[None])[..., 0]
+    root, pivots = inverse_root(regular[..., None])
     log_det = jnp.log(abs(pivots)).sum() - 2 * jnp.log(scale).sum()
-    return scale[:, None] * root, jnp.where(flat, 0, pivots[:, 0]), log_det
+    return scale[:, None] * root[..., 0], jnp.where(flat, 0, pivots[:, 0]), log_det

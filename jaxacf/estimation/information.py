@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.gaussian import GaussianModel
-from jaxacf.estimation.monte_carlo import average_outer, map_rows, size_of
+from jaxacf.estimation.monte_carlo import average_outer
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of, snapshot
 from jaxacf.estimation.tables import table
 from jaxacf.numerics.arguments import require_float64, whole_number
+from jaxacf.numerics.rows import map_rows, size_of
 
 OBSERVED, EXACT, MONTE_CARLO = "observed", "expected (exact)", "expected (Monte Carlo)"
 

@@ -23,11 +23,19 @@ def core_count() -> int:
     return cores or 1
 
 
-def on_all_cores(function: Any, *inputs: Float[Array, "*batch _size"], **static: Any) -> Any:
-    """Call a jitted float64 function of independent rows, on threads where that is possible."""
+def on_all_cores(
+    function: Any,
+    *inputs: Float[Array, "*batch _size"],
+    row_samples: int | None = None,
+    **static: Any,
+) -> Any:
+    """Call a jitted float64 function of independent rows, on threads where that is possible.
+
+    `row_samples` measures a row's work, if that is more than its first input suggests.
+    """
     batch = inputs[0].shape[:-1]
     count = math.prod(batch)
-    cores = min(core_count(), count, inputs[0].size // _LEAST_SAMPLES)
+    cores = min(core_count(), count, count * (row_samples or inputs[0].shape[-1]) // _LEAST_SAMPLES)
     if cores < 2 or default_device().platform != "cpu":
         return function(*inputs, **static)
     pieces = _split(inputs, cores)

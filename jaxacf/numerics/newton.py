@@ -40,13 +40,17 @@ class Objective(NamedTuple):
 
 
 class Minimum(NamedTuple):
-    """Where the search ended. Derivatives are those of the exact minimum."""
+    """Where the search ended. Derivatives are those of the exact minimum.
+
+    Where there is none, the point is the start, so that they stay finite.
+    """
 
     point: Float[Array, "size tile"]
     value: Float[Array, " tile"]
     log_det_hessian: Float[Array, " tile"]
     value_rounding: Float[Array, " tile"]
     log_det_error: Float[Array, " tile"]  # infinite where no minimum was found
+    reach: Float[Array, " tile"]  # the largest coordinate of the last point searched
 
 
 class _Progress(NamedTuple):
@@ -66,12 +70,13 @@ def minimise(objective: Objective, parameters: Any) -> Minimum:
     nowhere = jax.tree.map(jnp.zeros_like, shapes)._replace(value=unknown)
     start = _Progress(
         search=Search(point, nowhere, invert(rough_hessian)[0], jnp.ones_like(unknown)),
-        found=Minimum(point, unknown, unknown, unknown, unknown),
+        found=Minimum(point, unknown, unknown, unknown, unknown, unknown),
         recent_log_dets=jnp.full((_SAMPLES, len(unknown)), jnp.nan, point.dtype),
         rounds_near=jnp.zeros(unknown.shape, jnp.int32),
     )
     everyone = jnp.ones(unknown.shape, bool)
-    return repeat_rows(partial(_run_round, objective), parameters, start, everyone, _ROUNDS).found
+    found = repeat_rows(partial(_run_round, objective), parameters, start, everyone, _ROUNDS).found
+    return found._replace(point=select_rows(jnp.isfinite(found.log_det_error), found.point, point))
 
 
 def _run_round(
@@ -109,6 +114,7 @@ def _run_round(
         log_det_hessian=jnp.where(plainly_right, log_det, recent.mean(axis=0)),
         value_rounding=here.rounding,
         log_det_error=jnp.where(plainly_right, bound, spread),
+        reach=abs(search.point).max(axis=0),
     )
 
     # Forgetting the value makes the next step certain, so the next sample is a fresh one.
@@ -142,4 +148,4 @@ def _minimise_jvp(
 
     point, (_, hessian, value), inverse = follow_minimum(expand, parameters, minimum.point, change)
     zero = jnp.zeros_like(value)
-    return minimum, Minimum(point, value, jnp.sum(inverse * hessian, axis=(0, 1)), zero, zero)
+    return minimum, Minimum(point, value, jnp.sum(inverse * hessian, axis=(0, 1)), zero, zero, zero)

@@ -150,3 +150,12 @@ def invert(
     if positive:
         reduced *= jnp.sign(pivots)[:, None]
     return back_substitute(columns, reduced), log_product(pivots)
+
+
+def inverse_root(
+    matrix: Float[Array, "size size tile"],
+) -> tuple[Float[Array, "size size tile"], Float[Array, "size tile"]]:
+    """W with W W' = A⁻¹, and A's pivots. A negative pivot counts as positive in W."""
+    pivots, columns, _ = eliminate(matrix, matrix[:, :0])
+    scales = jnp.eye(len(matrix), dtype=matrix.dtype)[..., None] * lax.rsqrt(abs(pivots))[None]
+    return back_substitute(columns, scales), pivots

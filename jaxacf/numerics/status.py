@@ -1,7 +1,7 @@
 """What became of each row of a batch."""
 
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,8 @@ class Status(IntEnum):
     NOT_CONVERGED = 6
     TOO_SHORT = 7
     SINGULAR = 8
+    OUTSIDE_SUPPORT = 9
+    DEPENDENT_FORMS = 10
 
     @property
     def message(self) -> str:
@@ -41,8 +43,12 @@ _MESSAGES = {
     Status.NOT_CONVERGED: "no maximum was confirmed: the likelihood is flat, or rises toward the "
     "edge of the model; use fewer parameters or another start",
     Status.TOO_SHORT: "fewer samples were observed than there are parameters; lower the order",
-    Status.SINGULAR: "the information matrix is singular, so some combination of the parameters "
-    "cannot be identified; drop a parameter or treat it as known",
+    Status.SINGULAR: "the information or Jacobian is singular, so some combination of the "
+    "parameters cannot be identified; drop one or treat it as known",
+    Status.OUTSIDE_SUPPORT: "no signal of this length gives these values, or only one at the very "
+    "edge of what is possible; check the length and the kind of ACF",
+    Status.DEPENDENT_FORMS: "one form is a function of the others, so together they have no "
+    "density; drop it",
 }
 
 
@@ -64,7 +70,7 @@ def nan_unless_ok(status: Int[Array, "*batch"], results: Tree) -> Tree:
     return where_rows(status == Status.OK, results, jax.tree.map(lambda _: jnp.nan, results))
 
 
-def where_rows(rows: Bool[Array, "*batch"], chosen: Tree, other: Tree) -> Tree:
+def where_rows(rows: Bool[Array, "*batch"], chosen: Tree, other: Any) -> Tree:
     """Take these rows of a batch from `chosen`, and the rest from `other`."""
 
     def choose(first: Array, second: Array) -> Array:

@@ -134,20 +134,21 @@ def _any_in_batch(_size: int, _batched: Any, rows: Array) -> tuple[Array, bool]:
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def map_tiles(
-    kernel: Kernel, tile: int, *inputs: Float[Array, "*batch _size"]
+    kernel: Kernel, tile: int, *inputs: Float[Array, "*#batch _size"]
 ) -> tuple[Any, Int[Array, "*batch"]]:
-    """Apply `kernel` to at most `tile` rows at a time. Flagged rows have zero derivatives."""
+    """Apply `kernel` to at most `tile` rows at a time. Flagged rows have zero derivatives.
+
+    The inputs have the same number of batch axes, which broadcast.
+    """
 
     @custom_vmap
     def run(*inputs: Array) -> tuple[Any, Array]:
         return run_tiles(kernel, tile, *inputs)
 
     @run.def_vmap
-    def run_batched(size: int, batched: list[bool], *inputs: Array) -> tuple[Any, Any]:
+    def run_batched(_size: int, batched: list[bool], *inputs: Array) -> tuple[Any, Any]:
         pairs = zip(inputs, batched, strict=True)
-        outputs = run(
-            *(rows if has_axis else lax.broadcast(rows, [size]) for rows, has_axis in pairs)
-        )
+        outputs = run(*(rows if has_axis else rows[None] for rows, has_axis in pairs))
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     return run(*inputs)
@@ -160,7 +161,8 @@ def _map_tiles_jvp(
     # Jacobians are computed tile by tile too, so no tile's intermediate values outlive it.
     moving = tuple(i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero))
     (values, jacobians), status = map_tiles(partial(_with_jacobian, kernel, moving), tile, *inputs)
-    change = jnp.concatenate([changes[i] for i in moving], axis=-1)
+    spread = [jnp.broadcast_to(changes[i], (*status.shape, changes[i].shape[-1])) for i in moving]
+    change = jnp.concatenate(spread, axis=-1)
 
     def push(jacobian: Array) -> Array:
         value_axes = tuple(range(status.ndim, jacobian.ndim - 1))
@@ -185,17 +187,25 @@ def _with_jacobian(
 
 
 def run_tiles(
-    kernel: Kernel, tile: int, *inputs: Float[Array, "*batch _size"]
+    kernel: Kernel, tile: int, *inputs: Float[Array, "*#batch _size"]
 ) -> tuple[Any, Array]:
     """`map_tiles` for a cheap kernel: derivatives and `vmap` go straight through it."""
-    batch = inputs[0].shape[:-1]
+    batch = np.broadcast_shapes(*(rows.shape[:-1] for rows in inputs))
     count = math.prod(batch)
     tiles = -(-count // tile)
     tile = max(min(tile, count, _LANES * -(-count // max(_LANES * tiles, 1))), 1)
-    flat = [pad_rows(rows.reshape(count, rows.shape[-1]), max(count, 1)) for rows in inputs]
+
+    def take(rows: Array, start: Int[Array, ""]) -> Float[Array, "size tile"]:
+        own = math.prod(rows.shape[:-1])
+        flat = pad_rows(rows.reshape(own, rows.shape[-1]), max(own, 1))
+        if own == count or count == 0:
+            return lax.dynamic_slice_in_dim(flat, start, tile).T
+        # A row that many others share is looked up for each tile, and never copied out in full.
+        index = jnp.unravel_index(start + jnp.arange(tile), batch)
+        return flat[jnp.ravel_multi_index(index, rows.shape[:-1], mode="clip")].T
 
     def run_from(start: Int[Array, ""]) -> tuple[Any, Array]:
-        return kernel(*(lax.dynamic_slice_in_dim(rows, start, tile).T for rows in flat))
+        return kernel(*(take(rows, start) for rows in inputs))
 
     # The last tile overlaps the one before it, since padding would copy the whole batch.
     outputs = lax.map(run_from, np.minimum(np.arange(tiles) * tile, count - tile))

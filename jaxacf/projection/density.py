@@ -6,13 +6,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
+from jaxacf.numerics.tiling import map_tiles
+from jaxacf.projection import circular_family, linear_family
+from jaxacf.projection.acf_basis import fit_basis
+from jaxacf.projection.circular_family import circular_problem, solve_circular
+from jaxacf.projection.linear_family import Linear, solve_linear
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
-from jaxacf.projection.saddlepoint import saddlepoint
 from jaxacf.series.autoregression import levinson, log_variances, split_power, weigh
 
 
@@ -29,6 +34,7 @@ def acf_logpdf(
     *,
     method: str = "ar",
     variance: Float[ArrayLike, "*#batch"] | None = None,
+    correction: bool = False,
 ) -> LogDensity:
     """The saddlepoint log-density log p(r | H) of the biased ACF r of `length` Gaussian samples.
 
@@ -37,9 +43,10 @@ def acf_logpdf(
     Args:
         acf: r, at lags 0..P.
         length: The number of samples behind each ACF, more than P.
-        method: The reference H, as in `project`: the AR process fitted to r, or white noise.
-        variance: For "white", the variance of the noise. The default is r[0], as in `project`;
-            with a fixed value the result is one density over all r.
+        method: As in `project`: "ar" or "white" for H, or "circular" for that ACF in white noise.
+        variance: The variance of the white noise. The default is r[0], as in `project`; with a
+            fixed value the result is one density over all r.
+        correction: Add the saddlepoint's term of order 1/N.
 
     >>> result = jaxacf.acf_logpdf([1.0, 0.5], 32, method="white", variance=1.0)
     >>> round(float(result.log_density), 4)  # The exact value is -3.3173.
@@ -48,25 +55,69 @@ def acf_logpdf(
     require_float64("jaxacf.acf_logpdf")
     lags = real_series(acf, "acf").astype(float)
     length = whole_number(length, "length", minimum=1)
-    check_method(method, length, order_below(lags.shape[-1] - 1, length), SADDLEPOINT_METHODS)
-    if variance is None:
-        return _acf_logpdf(lags, length, method)
-    if method != "white":
-        raise ValueError('variance is that of white noise, so it needs method="white"')
-    return _at_variance(_acf_logpdf(lags, length, method), lags[..., 0], variance, length)
+    check_method(method, length, order_below(lags.shape[-1] - 1, length), among=SADDLEPOINT_METHODS)
+    if variance is not None and method == "ar":
+        raise ValueError(
+            'variance is that of white noise, so it needs method="white" or "circular"'
+        )
+    matched = _acf_logpdf(lags, length, method, bool(correction))
+    return matched if variance is None else _at_variance(matched, lags[..., 0], variance, length)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _acf_logpdf(acf: Float[Array, "*batch lags"], length: int, method: str) -> LogDensity:
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _acf_logpdf(
+    acf: Float[Array, "*batch lags"], length: int, method: str, correction: bool
+) -> LogDensity:
     correlation, power, input_status = split_power(acf)
-    value, status = saddlepoint(correlation, length, method)
+    if method == "circular":
+        value, status = circular_log_density(correlation, None, length, correction)
+    else:
+        value, status = linear_log_density(correlation, length, method, correction)
+        # log det (R / e): only the first P samples of the AR process have a variance other than e.
+        _, log_shrinkage = log_variances(correlation, levinson(correlation))
+        order = log_shrinkage.shape[-1]
+        counts = np.arange(1, order + 1) if method == "ar" else np.full(order, length)
+        value += weigh(log_shrinkage, counts) / 2
     status = first_cause(input_status, status)
-    # log det (R / e): only the first P samples of the AR process have a variance other than e.
-    _, log_shrinkage = log_variances(correlation, levinson(correlation))
-    order = log_shrinkage.shape[-1]
-    counts = np.arange(1, order + 1) if method == "ar" else np.full(order, length)
-    value += weigh(log_shrinkage, counts) / 2
     return LogDensity(nan_unless_ok(status, value - acf.shape[-1] * jnp.log(power)), status)
+
+
+def linear_log_density(
+    correlation: Float[Array, "*batch lags"], length: int, method: str, correction: bool
+) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """log p(r | H) + ½ log det (R / e), and a status, for ACFs r with unit lag 0.
+
+    R is the covariance of the method's reference H, and e is the prediction-error variance of r.
+    With that term the result is insensitive to rounding in e, and det R cancels in log J.
+    """
+
+    def solve_tile(correlation: Float[Array, "lags tile"]) -> tuple[Array, Array]:
+        basis = fit_basis(correlation)
+        found = solve_linear(Linear(basis, basis if method == "ar" else None), length, correction)
+        return found.log_density - length * jnp.log(basis.variance) / 2, found.status
+
+    tile = linear_family.tile_rows(length, correlation.shape[-1] - 1)
+    return map_tiles(solve_tile, tile, correlation)
+
+
+def circular_log_density(
+    correlation: Float[Array, "*batch lags"],
+    spectrum: Float[Array, "*batch bins"] | None,
+    length: int,
+    correction: bool,
+) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """log p(c | unit white noise), and a status, for circular ACFs c with unit lag 0."""
+
+    def solve_tile(correlation: Array, spectrum: Array | None = None) -> tuple[Array, Array]:
+        problem = circular_problem(fit_basis(correlation), length, spectrum)
+        found = solve_circular(problem, length, correction)
+        return found.log_density, found.status
+
+    # Given the spectrum, the ACF only chooses the coordinates, on which the result does not depend.
+    inputs = [correlation] if spectrum is None else [lax.stop_gradient(correlation), spectrum]
+    return map_tiles(
+        solve_tile, circular_family.tile_rows(length, correlation.shape[-1] - 1), *inputs
+    )
 
 
 def _at_variance(

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
+from jaxacf.numerics.bins import mirror_counts
 from jaxacf.numerics.cores import on_all_cores
 from jaxacf.numerics.lagged import fft_size, lagged_products
 from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
+from jaxacf.projection.density import circular_log_density, linear_log_density
 from jaxacf.projection.maximum_likelihood import fitted_acf
 from jaxacf.projection.methods import check_method
-from jaxacf.projection.saddlepoint import saddlepoint
-from jaxacf.series.acf import Standardised, standardise
+from jaxacf.series.acf import Standardised, squared_dft, standardise
 from jaxacf.series.autoregression import levinson, weigh
 
 
@@ -29,7 +29,13 @@ class Projection(NamedTuple):
     status: Int[Array, "*batch"]
 
 
-def project(x: Float[ArrayLike, "*batch length"], order: int, *, method: str = "ar") -> Projection:
+def project(
+    x: Float[ArrayLike, "*batch length"],
+    order: int,
+    *,
+    method: str = "ar",
+    correction: bool = False,
+) -> Projection:
     """The biased ACF r of each segment, and log J = log p(x | H) - log p(r | H).
 
     For any density g of the ACF, log J + log g(r) is a log-density of the samples.
@@ -38,40 +44,69 @@ def project(x: Float[ArrayLike, "*batch length"], order: int, *, method: str = "
     Args:
         x: Real segments, with time on the last axis.
         order: The last lag, less than the segment length.
-        method: The reference H: "ar" is the AR process fitted to r, and "white" is white noise
-            of variance r[0]. With "ml", r is instead the ACF of the exact maximum-likelihood AR
-            model, and H is that model.
+        method: "ar" takes for H the AR process fitted to r, and "white" takes white noise.
+            "circular" does so too, with the circular ACF for r. With "ml", H is the exact
+            maximum-likelihood AR model, and r is that model's ACF.
+        correction: Add the saddlepoint's term of order 1/N to log p(r | H).
 
     >>> result = jaxacf.project([3.0, 1.0, -4.0, 1.0, 5.0, -9.0, 2.0, 6.0], 1)
     >>> result.acf.round(3).tolist(), round(float(result.log_j), 3), int(result.status)
     ([21.625, -6.375], -17.081, 0)
     """
-    require_float64("jaxacf.project")
+    segments, order = check_segments("jaxacf.project", x, order, method, correction)
+    return on_all_cores(_project, segments, order=order, method=method, correction=bool(correction))
+
+
+def check_segments(
+    caller: str, x: ArrayLike, order: int, method: str, correction: bool = False
+) -> tuple[Float[Array, "*batch length"], int]:
+    """Refuse what the method cannot do."""
+    require_float64(caller)
     segments = real_series(x, "x")
     order = order_below(order, segments.shape[-1])
-    check_method(method, segments.shape[-1], order)
-    return on_all_cores(_project, segments, order=order, method=method)
+    check_method(method, segments.shape[-1], order, correction=correction)
+    return segments, order
 
 
-@partial(jax.jit, static_argnames=("order", "method"))
-def _project(x: Float[Array, "*batch length"], order: int, method: str) -> Projection:
-    feature, log_j, status = project_standardised(standardise(x.astype(float), order), method)
+@partial(jax.jit, static_argnames=("order", "method", "correction"))
+def _project(
+    x: Float[Array, "*batch length"], order: int, method: str, correction: bool
+) -> Projection:
+    segments = standardise(x.astype(float), order, circular=method == "circular")
+    feature, log_j, status = project_standardised(segments, method, correction)
     return Projection(feature.acf, log_j, status)
 
 
 def project_standardised(
-    segments: Standardised, method: str
+    segments: Standardised, method: str, correction: bool
 ) -> tuple[Standardised, Float[Array, "*batch"], Int[Array, "*batch"]]:
     """The method's ACF, its log J in the segments' original units, and the status."""
     length, lags = segments.samples.shape[-1], segments.correlation.shape[-1]
+    feature = segments
     if method == "ml":
-        acf, at_unit_power, status = fitted_acf(segments.samples, lags - 1)
+        acf, log_j, status = fitted_acf(segments.samples, lags - 1)
         feature = _with_acf(segments, acf, status)
+    elif method == "circular":
+        spectrum = squared_dft(segments.samples) / length
+        value, status = circular_log_density(segments.correlation, spectrum, length, correction)
+        log_j = white_log_j(value, length)
     else:
-        feature, (at_unit_power, status) = segments, _saddlepoint_log_j(segments, method)
+        log_j, status = _linear_log_j(segments, method, correction)
+    return feature, *in_original_units(segments, log_j, status)
+
+
+def in_original_units(
+    segments: Standardised, log_j: Float[Array, "*batch"], status: Int[Array, "*batch"]
+) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """Move log J from unit power by the scale law, and blank out the flagged rows."""
+    length, lags = segments.samples.shape[-1], segments.correlation.shape[-1]
     status = first_cause(segments.status, status)
-    value = at_unit_power - (length - 2 * lags) * jnp.log(segments.scale)
-    return feature, nan_unless_ok(status, value), status
+    return nan_unless_ok(status, log_j - (length - 2 * lags) * jnp.log(segments.scale)), status
+
+
+def white_log_j(log_density: Float[Array, "*batch"], length: int) -> Float[Array, "*batch"]:
+    """log J at unit power, from the feature's log-density under unit white noise."""
+    return -length * (math.log(2 * math.pi) + 1) / 2 - log_density
 
 
 def _with_acf(
@@ -90,11 +125,11 @@ def _with_acf(
     )
 
 
-def _saddlepoint_log_j(
-    segments: Standardised, method: str
+def _linear_log_j(
+    segments: Standardised, method: str, correction: bool
 ) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
     length = segments.samples.shape[-1]
-    log_density, status = saddlepoint(segments.correlation, length, method)
+    log_density, status = linear_log_density(segments.correlation, length, method, correction)
     model = levinson(segments.correlation)
     filter = jnp.where((model.status == Status.OK)[..., None], model.filter, 1)
     variance = _residual_power(segments.samples, filter)
@@ -111,9 +146,7 @@ def _residual_power(
     length = samples.shape[-1]
     size = fft_size(length + filter.shape[-1])
     residual = jnp.fft.rfft(samples, size) * jnp.fft.rfft(filter, size)
-    bins = np.arange(size // 2 + 1)
-    mirror_count = np.where(2 * bins % size == 0, 1, 2)
-    return weigh(residual.real**2 + residual.imag**2, mirror_count) / (size * length)
+    return weigh(residual.real**2 + residual.imag**2, mirror_counts(size)) / (size * length)
 
 
 def _edge_energy(

@@ -78,8 +78,15 @@ def _linear_sums(x: Float[Array, "*batch length"], order: int) -> Float[Array, "
     if order <= _LAGS_PER_FFT_STAGE * math.log2(length):
         return lagged_products(x, x, order)
     size = fft_size(length + order)
-    spectrum = jnp.fft.rfft(x, size)
-    return jnp.fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[..., : order + 1]
+    return jnp.fft.irfft(squared_dft(x, size), size)[..., : order + 1]
+
+
+def squared_dft(
+    x: Float[Array, "*batch length"], size: int | None = None
+) -> Float[Array, "*batch bins"]:
+    """|DFT|² at the bins up to half the size."""
+    transform = jnp.fft.rfft(x, size)
+    return transform.real**2 + transform.imag**2
 
 
 def centre(
@@ -108,7 +115,9 @@ class Standardised(NamedTuple):
     status: Int[Array, "*batch"]
 
 
-def standardise(x: Float[Array, "*batch length"], order: int) -> Standardised:
+def standardise(
+    x: Float[Array, "*batch length"], order: int, circular: bool = False
+) -> Standardised:
     """Scale each float64 segment to unit power and take its ACF."""
     peak = lax.stop_gradient(jnp.where(jnp.isnan(x), jnp.inf, abs(x))).max(axis=-1, keepdims=True)
     status = flag(Status.OK, jnp.isinf(peak), Status.NON_FINITE)
@@ -120,7 +129,7 @@ def standardise(x: Float[Array, "*batch length"], order: int) -> Standardised:
     )
     impulse = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1) == 0
     bounded = jnp.where(usable, x, impulse) / unit
-    acf = autocorrelation(bounded, order)
+    acf = autocorrelation(bounded, order, circular=circular)
     root_power = jnp.sqrt(acf[..., :1])
     return Standardised(
         samples=bounded / root_power,

@@ -52,7 +52,7 @@ def _arma_logpdf(x: Float[Array, "*#batch length"], process: Process) -> Float[A
     ar, ma, variance, mean = process.broadcast(x.shape[:-1])
     parameters = jnp.concatenate([ar, ma, variance[..., None], mean[..., None]], axis=-1)
     length, p, q = x.shape[-1], ar.shape[-1], ma.shape[-1]
-    x = jnp.broadcast_to(x.astype(float), (*mean.shape, length))
+    x = jnp.expand_dims(x.astype(float), tuple(range(parameters.ndim - x.ndim)))
     tile = rows_per_tile(row_bytes=8 * length * (8 + q * q) + 32 * max(p, q) ** 2, cpu=_CPU_ROWS)
     return map_tiles(partial(_logpdf_tile, p), tile, x, parameters)[0]
 

@@ -1,4 +1,4 @@
-"""Log area ratios: coordinates for an ACF that range over all real numbers."""
+"""Other coordinates for an ACF: reflection coefficients, and the unbounded log area ratios."""
 
 import math
 from typing import NamedTuple
@@ -12,14 +12,22 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
 from jaxacf.numerics.small_matrix import shift, unit_like
-from jaxacf.numerics.status import Status, flag, nan_unless_ok
-from jaxacf.series.autoregression import lattice_step, levinson, log_variances, weigh
+from jaxacf.numerics.status import Status, flag, nan_unless_ok, where_rows
+from jaxacf.series.autoregression import lattice_step, levinson, log_variances, shrinkage, weigh
 
 
 class LogAreaRatios(NamedTuple):
-    """Log area ratios with log |det ∂lar/∂acf|. A flagged row is NaN."""
+    """Log area ratios with log |det| of the Jacobian that made them. A flagged row is NaN."""
 
     lar: Float[Array, "*batch lags"]
+    log_jacobian: Float[Array, "*batch"]
+    status: Int[Array, "*batch"]
+
+
+class Reflection(NamedTuple):
+    """r[0] and then the reflection coefficients, with the log-Jacobian. A flagged row is NaN."""
+
+    reflection: Float[Array, "*batch lags"]
     log_jacobian: Float[Array, "*batch"]
     status: Int[Array, "*batch"]
 
@@ -45,12 +53,48 @@ def acf_to_lar(acf: Float[ArrayLike, "*batch lags"]) -> LogAreaRatios:
 
 @jax.jit
 def _acf_to_lar(acf: Float[Array, "*batch lags"]) -> LogAreaRatios:
+    first = _acf_to_reflection(acf)
+    second = _reflection_to_lar(first.reflection)
+    return LogAreaRatios(second.lar, first.log_jacobian + second.log_jacobian, first.status)
+
+
+def acf_to_reflection(acf: Float[ArrayLike, "*batch lags"]) -> Reflection:
+    """r[0], then the reflection coefficients of `levinson`: the first half of `acf_to_lar`.
+
+    >>> jaxacf.acf_to_reflection([2.0, 1.0]).reflection.tolist()
+    [2.0, -0.5]
+    """
+    return _acf_to_reflection(real_series(acf, "acf"))
+
+
+@jax.jit
+def _acf_to_reflection(acf: Float[Array, "*batch lags"]) -> Reflection:
     model = levinson(acf)
-    log_power, log_shrinkage = log_variances(acf, model)
-    reflection = jnp.where((model.status == Status.OK)[..., None], model.reflection, 0)
+    values = jnp.concatenate([acf[..., :1], model.reflection], axis=-1)
+    log_jacobian = _to_reflection(*log_variances(acf, model))
+    return Reflection(*nan_unless_ok(model.status, (values, log_jacobian)), model.status)
+
+
+def reflection_to_lar(reflection: Float[ArrayLike, "*batch lags"]) -> LogAreaRatios:
+    """The second half of `acf_to_lar`, from r[0] and the reflection coefficients.
+
+    >>> jaxacf.reflection_to_lar([1.0, -0.5]).lar.round(4).tolist()
+    [0.0, 1.0986]
+    """
+    return _reflection_to_lar(real_series(reflection, "reflection"))
+
+
+@jax.jit
+def _reflection_to_lar(values: Float[Array, "*batch lags"]) -> LogAreaRatios:
+    power, reflection = values[..., 0], values[..., 1:]
+    status = flag(Status.OK, ~jnp.isfinite(values).all(axis=-1), Status.NON_FINITE)
+    stable = (power > 0) & (abs(reflection) < 1).all(axis=-1)
+    status = flag(status, ~stable, Status.NOT_POSITIVE_DEFINITE)
+    power, reflection = where_rows(status == Status.OK, (power, reflection), (1, 0))
+    log_power = jnp.log(power)
     lar = jnp.concatenate([log_power[..., None], -2 * jnp.arctanh(reflection)], axis=-1)
-    log_jacobian = _log_jacobian(log_power, log_shrinkage)
-    return LogAreaRatios(*nan_unless_ok(model.status, (lar, log_jacobian)), model.status)
+    log_jacobian = _to_lar(log_power, jnp.log(shrinkage(reflection)))
+    return LogAreaRatios(*nan_unless_ok(status, (lar, log_jacobian)), status)
 
 
 def lar_to_acf(lar: Float[ArrayLike, "*batch lags"]) -> RecoveredACF:
@@ -82,13 +126,18 @@ def _lar_to_acf(lar: Float[Array, "*batch lags"]) -> RecoveredACF:
     start: tuple[Array, ...] = (unit, unit, unit, unit[0])
     _, lags = lax.scan(raise_order, start, reflections)
     acf = jnp.moveaxis(jnp.concatenate([unit[:1], lags]), 0, -1) * jnp.exp(log_power)[..., None]
-    log_jacobian = -_log_jacobian(log_power, log_shrinkage)
+    log_jacobian = -_to_reflection(log_power, log_shrinkage) - _to_lar(log_power, log_shrinkage)
     return RecoveredACF(*nan_unless_ok(status, (acf, log_jacobian)), status)
 
 
-def _log_jacobian(
+def _to_reflection(
     log_power: Float[Array, "*batch"], log_shrinkage: Float[Array, "*batch order"]
 ) -> Float[Array, "*batch"]:
     order = log_shrinkage.shape[-1]
-    shrinkage_term = weigh(log_shrinkage, np.arange(order, 0, -1))
-    return order * math.log(2) - (order + 1) * log_power - shrinkage_term
+    return -order * log_power - weigh(log_shrinkage, np.arange(order)[::-1])
+
+
+def _to_lar(
+    log_power: Float[Array, "*batch"], log_shrinkage: Float[Array, "*batch order"]
+) -> Float[Array, "*batch"]:
+    return (math.log(2) - log_shrinkage).sum(axis=-1) - log_power

@@ -1,17 +1,63 @@
 """Cutting a stream of samples into segments."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jaxacf.numerics.arguments import real_series, whole_number
+
+HANNING_3 = "hanning-3"
 WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "none": np.ones,
     "hann": np.hanning,
     "hamming": np.hamming,
     "blackman": np.blackman,
+    # At this height the squares of three overlapping windows add up to one.
+    HANNING_3: lambda length: np.hanning(length) * math.sqrt(8) / 3,
 }
+
+
+def check_scheme(length: int, hop: int | None, window: str | None) -> tuple[str, int]:
+    """The window's name and the hop, with their defaults filled in."""
+    window = "none" if window is None else window
+    if not isinstance(window, str) or window not in WINDOWS:
+        raise ValueError(f"window must be one of {', '.join(WINDOWS)}, not {window!r}")
+    if window != HANNING_3:
+        return window, length if hop is None else whole_number(hop, "hop", minimum=1)
+    if length % 3 or hop not in (None, length // 3):
+        raise ValueError(
+            f"{HANNING_3} needs a length that is a multiple of 3, and a third of it as the hop, "
+            f"not length {length}" + ("" if hop is None else f" and hop {hop}")
+        )
+    return window, length // 3
+
+
+def segment(
+    x: Float[ArrayLike, "*batch samples"],
+    length: int,
+    *,
+    hop: int | None = None,
+    window: str | None = None,
+) -> Float[Array, "*batch segments length"]:
+    """Cut signals into the segments that `extract` would use.
+
+    >>> jaxacf.segment(np.arange(7.0), 3).tolist()
+    [[0.0, 1.0, 2.0], [3.0, 4.0, 5.0]]
+    """
+    signals, length = real_series(x, "x"), whole_number(length, "length", minimum=1)
+    window, hop = check_scheme(length, hop, window)
+    count = segment_count(signals.shape[-1], length, hop, wraps=window == HANNING_3)
+    index = hop * np.arange(count)[:, None] + np.arange(length)
+    segments = jnp.asarray(signals)[
+        ..., index % max(count * hop, 1) if window == HANNING_3 else index
+    ]
+    taper = periodic_window(window, length).astype(segments.dtype)
+    return segments * jnp.broadcast_to(taper, segments.shape)
 
 
 def periodic_window(name: str, length: int) -> Float[np.ndarray, " length"]:
@@ -19,8 +65,10 @@ def periodic_window(name: str, length: int) -> Float[np.ndarray, " length"]:
     return WINDOWS[name](length + 1)[:-1]
 
 
-def segment_count(samples: int, length: int, hop: int) -> int:
-    """How many whole segments fit. Nothing is padded."""
+def segment_count(samples: int, length: int, hop: int, wraps: bool = False) -> int:
+    """How many whole segments fit. Nothing is padded, but they can wrap around after whole hops."""
+    if wraps and samples >= length:
+        return samples // hop
     return max((samples - length) // hop + 1, 0)
 
 
@@ -28,6 +76,24 @@ def unused_samples(samples: int, length: int, hop: int) -> int:
     """How many samples lie in no segment."""
     count = segment_count(samples, length, hop)
     return samples - ((count - 1) * min(hop, length) + length if count else 0)
+
+
+def wrap_around(
+    chunks: Iterable[Float[np.ndarray, "time channels"]], length: int, hop: int
+) -> Iterator[Float[np.ndarray, "time channels"]]:
+    """The stream up to its last whole hop, and then as much of its start as the segments need."""
+    start = rest = None
+    for chunk in chunks:
+        start = (
+            chunk[:length]
+            if start is None
+            else np.concatenate([start, chunk[: length - len(start)]])
+        )
+        rest = chunk if rest is None else np.concatenate([rest, chunk])
+        whole, rest = np.split(rest, [len(rest) - len(rest) % hop])
+        yield whole
+    if start is not None and len(start) == length:
+        yield start[: length - hop]
 
 
 def cut_segments(

@@ -143,7 +143,7 @@ def test_float32_mode_is_refused_with_the_remedy():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: project(np.ones(8), 2, method="burg"), "ar, white, ml, not 'burg'"),
+        (lambda: project(np.ones(8), 2, method="burg"), "ar, white, circular, ml, not 'burg'"),
         (lambda: project(np.ones(8), 9), "order 9 .* 8 samples"),
         (lambda: project(np.ones(2000), 1000), "limit"),
         (lambda: acf_logpdf(np.ones(5), 3), "order 4 .* 3 samples"),

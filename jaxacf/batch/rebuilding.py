@@ -1,0 +1,115 @@
+"""Audio drawn from a feature table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import soundfile
+from jaxtyping import Float, Int
+
+from jaxacf.batch.destination import replacing
+from jaxacf.batch.table import FeatureTable
+from jaxacf.projection.synthesis import synthesize
+from jaxacf.series.log_area import lar_to_acf
+
+_BLOCK_SAMPLES = 2**15
+_WAV_BYTES = 2**32 - 2**10  # RF64 takes over from here.
+_LARGEST_POWER = 1e60  # Such samples still fit in 32-bit floats.
+
+
+class Score(NamedTuple):
+    """What the audio is to be made from."""
+
+    acf: Float[np.ndarray, "segments channels lags"]
+    length: int
+    method: str
+    sample_rate: int
+
+
+class Block(NamedTuple):
+    """Consecutive segments. Those that could not be drawn are silent."""
+
+    samples: Float[np.ndarray, "time channels"]
+    status: Int[np.ndarray, "segments channels"]
+
+
+def read_score(table: FeatureTable, source: str | None, sample_rate: float | None) -> Score:
+    """One source's segments, or all sources' one after another."""
+    settings = table.settings
+    length = settings["length"]
+    if settings["hop"] != length or settings["window"] != "none":
+        raise ValueError(
+            f"only plain blocks can be joined up again, but this table has hop {settings['hop']} "
+            f"and window {settings['window']}; extract it without --hop and --window"
+        )
+    names, first_rows, owners = np.unique(table["source"], return_index=True, return_inverse=True)
+    rows = np.flatnonzero(table["source"] == source) if source else np.arange(table.num_rows)
+    if not len(rows):
+        raise ValueError(
+            f"the table has no source {source!r}; it has such as {', '.join(names[:3])}"
+        )
+    channel_of, rates = table["channel"][rows], np.unique(table["sample_rate"][rows])
+    places = np.stack([first_rows[owners[rows]], table["start"][rows]], axis=1)
+    segments, segment_of = np.unique(places, axis=0, return_inverse=True)
+    channels = int(channel_of.max()) + 1
+    if len(rows) != len(segments) * channels or (len(rates) > 1 and sample_rate is None):
+        raise ValueError("the sources differ in channels or sample rate; choose one with --source")
+    rate = rates[0] if sample_rate is None else sample_rate
+    if not 1 <= rate < 2**31:
+        raise ValueError(
+            "a WAV file needs a sample rate of 1 Hz or more; give one with --sample-rate"
+        )
+
+    acf = np.zeros((len(segments), channels, settings["order"] + 1))
+    acf[segment_of.ravel(), channel_of] = _acf_of(table)[rows]
+    if (acf[..., 0] > _LARGEST_POWER).any():
+        raise ValueError(
+            "the signal is too large for the 32-bit floats of a WAV file; scale it down"
+        )
+    # The ACF of an ml table is a model's, for which the AR reference is the nearest law.
+    method = "ar" if settings["method"] == "ml" else settings["method"]
+    return Score(acf, length, method, round(rate))
+
+
+def _acf_of(table: FeatureTable) -> Float[np.ndarray, "rows lags"]:
+    if "acf" in table:
+        return table["acf"]
+    if "lar" not in table:
+        raise ValueError("the table needs an acf or a lar column")
+    with jax.enable_x64(True):
+        return np.where((table["status"] == "silent")[:, None], 0, lar_to_acf(table["lar"]).acf)
+
+
+def draw_blocks(score: Score, seed: int) -> Iterator[Block]:
+    """Draw the audio, in blocks of one shape so that one compilation serves."""
+    segments, channels, _ = score.acf.shape
+    size = min(max(_BLOCK_SAMPLES // (score.length * channels), 4), segments)
+    for start in range(0, segments, size):
+        acf = score.acf[start : start + size]
+        with jax.enable_x64(True):
+            key = jax.random.fold_in(jax.random.key(seed), start)
+            padded = np.pad(acf, [(0, size - len(acf)), (0, 0), (0, 0)])
+            signal, status = jax.device_get(
+                synthesize(key, padded, score.length, method=score.method)
+            )
+        samples = np.nan_to_num(signal[: len(acf)]).swapaxes(1, 2).reshape(-1, channels)
+        yield Block(samples, status[: len(acf)])
+
+
+def write_audio(path: Path, score: Score, samples: Iterator[np.ndarray]) -> None:
+    """Write 32-bit floats, which neither clip nor rescale the signal."""
+    segments, channels, _ = score.acf.shape
+    container = "WAV" if 4 * segments * channels * score.length < _WAV_BYTES else "RF64"
+    try:
+        with (
+            replacing(path) as partial,
+            soundfile.SoundFile(
+                partial, "w", score.sample_rate, channels, "FLOAT", format=container
+            ) as sound,
+        ):
+            for block in samples:
+                sound.write(block)
+    except soundfile.LibsndfileError as error:
+        raise OSError(error.error_string) from None

@@ -1,0 +1,66 @@
+"""`jaxacf synth`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
+
+
+def synth(
+    features: Annotated[
+        Path, Argument(help="A table of plain blocks from jaxacf extract.", readable=False)
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The .wav file.", readable=False)],
+    source: Annotated[
+        str | None, Option(help="Rebuild only this source.", show_default="all, one after another")
+    ] = None,
+    sample_rate: Annotated[
+        float | None, Option(help="The rate to play at, in hertz.", show_default="the table's")
+    ] = None,
+    seed: Annotated[int, Option(help="Another seed draws other audio.", min=0, max=2**32 - 1)] = 0,
+) -> None:
+    """Draw audio that has a table's features, to hear what they keep."""
+    with plain_errors():
+        from jaxacf.batch.destination import check_destination
+        from jaxacf.batch.rebuilding import draw_blocks, read_score, write_audio
+        from jaxacf.batch.storage import read_features
+        from jaxacf.numerics.status import Status
+
+        if output.suffix.lower() != ".wav":
+            raise ValueError(f"{output} must end in .wav")
+        check_destination(output, [features])
+        try:
+            table = read_features(features)
+        except OSError as error:
+            raise ValueError(f"could not read {features}: {error.strerror or error}") from None
+        check_destination(output, map(Path, set(table["source"].tolist())))
+        score = read_score(table, source, sample_rate)
+        cache_compilations()
+        rows = score.acf[..., 0].size
+        failures: Counter[Status] = Counter()
+
+        def samples(advance: Callable[[int], None]) -> Iterator[Any]:
+            for block in draw_blocks(score, seed):
+                failures.update(Status(code) for code in block.status.flat if code > Status.SILENT)
+                advance(block.status.size)
+                yield block.samples
+            if failures.total() == rows:
+                raise ValueError(
+                    f"no segment could be drawn: {failures.most_common()[0][0].message}"
+                )
+
+        with progress_bar(rows) as advance:
+            write_audio(output, score, samples(advance))
+
+    seconds = len(score.acf) * score.length / score.sample_rate
+    say(f"Wrote {seconds:,.2f} s at {score.sample_rate:,} Hz to {output}")
+    for status, count in failures.items():
+        cause = f"{status.name.lower()} ({status.message})"
+        say(f"{counted(count, 'segment')} left silent: {cause}", error=True)
+    if failures:
+        raise typer.Exit(FAILED)

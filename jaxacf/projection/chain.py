@@ -1,0 +1,98 @@
+"""Stages of feature extraction in a row, whose values of log J add."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+from jaxacf.numerics.arguments import real_series
+from jaxacf.numerics.rows import map_rows
+from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
+from jaxacf.projection.spectrum import Spectrum, SpectrumProjection
+
+Stage = Callable[[Any], Sequence[Any]]  # Its result starts with features, log J and a status.
+
+
+class Features(NamedTuple):
+    """Features with their log J, which is NaN where the status is not zero."""
+
+    features: Float[Array, "*batch size"]
+    log_j: Float[Array, "*batch"]
+    status: Int[Array, "*batch"]
+
+
+def chain(*stages: Stage) -> Callable[[Any], Features]:
+    """The stage that applies these stages in turn. Each row keeps the first status that it gets.
+
+    A stage is a function such as `project`, `power_spectrum`, `project_spectrum`,
+    `acf_to_reflection`, `reflection_to_lar` or `acf_to_lar`, or one that `invertible` has made.
+
+    >>> double = jaxacf.invertible(lambda z: 2 * z)
+    >>> result = jaxacf.chain(jaxacf.acf_to_reflection, double)([1.0, 0.5])
+    >>> result.features.tolist(), round(float(result.log_j), 4)  # log 4
+    ([2.0, -1.0], 1.3863)
+    """
+    if not stages:
+        raise ValueError("a chain needs at least one stage")
+    return _Chain(tuple(inner for stage in stages for inner in getattr(stage, "stages", [stage])))
+
+
+@dataclass(frozen=True)
+class _Chain:
+    stages: tuple[Stage, ...]
+
+    def __call__(self, x: Float[ArrayLike, "*batch length"]) -> Features:
+        features, status = x, jnp.asarray(Status.OK, jnp.int32)
+        terms: list[Array] = []
+        previous = None
+        for stage in self.stages:
+            result = stage(features)
+            if not isinstance(result, tuple) or len(result) < 3:
+                raise TypeError(
+                    "a stage must return features, log J and a status; "
+                    "wrap a plain function in jaxacf.invertible"
+                )
+            features, status = result[0], first_cause(status, result[2])
+            # Where a real bin is zero, these two stages have opposite infinite terms.
+            if isinstance(previous, Spectrum) and isinstance(result, SpectrumProjection):
+                terms[-1] = result.log_j_from_samples
+            else:
+                terms.append(result[1])
+            previous = result
+        return Features(
+            jnp.asarray(features), nan_unless_ok(status, sum(terms[1:], terms[0])), status
+        )
+
+
+def invertible(function: Callable[[Array], Array]) -> Callable[[Any], Features]:
+    """A stage from a one-to-one JAX function of one feature vector.
+
+    Its log J is log |det| of the Jacobian, by autodiff. A row where that is zero is `SINGULAR`.
+
+    >>> round(float(jaxacf.invertible(jax.numpy.log)([2.0, 4.0]).log_j), 4)  # -log 8
+    -2.0794
+    """
+
+    def with_jacobian(vector: Float[Array, " size"]) -> tuple[Array, Array]:
+        jacobian, values = jax.jacfwd(lambda z: (jnp.asarray(function(z)),) * 2, has_aux=True)(
+            vector
+        )
+        if values.shape != vector.shape:
+            raise ValueError(
+                f"an invertible stage must keep the shape {vector.shape}, but gave {values.shape}"
+            )
+        return values, jnp.linalg.slogdet(jacobian)[1]
+
+    def stage(features: Float[ArrayLike, "*batch size"]) -> Features:
+        inputs = jnp.asarray(real_series(features, "features"))
+        values, log_j = map_rows(with_jacobian, inputs.reshape(-1, inputs.shape[-1]))
+        values, log_j = values.reshape(inputs.shape), log_j.reshape(inputs.shape[:-1])
+        status = flag(Status.OK, ~jnp.isfinite(values).all(axis=-1), Status.NON_FINITE)
+        status = flag(status, ~jnp.isfinite(log_j), Status.SINGULAR)
+        return Features(values, nan_unless_ok(status, log_j), status)
+
+    return stage

@@ -1,0 +1,47 @@
+"""The circular ACF's log J by two approximations that need no search."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from jaxacf.numerics.rounding import too_predictable
+from jaxacf.numerics.status import Status, flag
+from jaxacf.numerics.tiling import map_tiles
+from jaxacf.projection.acf_basis import fit_basis
+from jaxacf.projection.circular_family import approximate_circular, circular_problem, tile_rows
+from jaxacf.projection.j_function import Projection, check_segments, in_original_units, white_log_j
+from jaxacf.series.acf import squared_dft, standardise
+
+
+def project_circular_clt(x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
+    """As `project(method="circular")`, with a Gaussian for the ACF under its own AR spectrum."""
+    return _project(*check_segments("jaxacf.project_circular_clt", x, order, "circular"), "clt")
+
+
+def project_circular_ml(x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
+    """As `project(method="circular")`, from the circular AR likelihood and its Fisher information.
+
+    Levinson's model stands in for the maximum of that likelihood.
+    """
+    return _project(*check_segments("jaxacf.project_circular_ml", x, order, "circular"), "ml")
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _project(x: Float[Array, "*batch length"], order: int, form: str) -> Projection:
+    length = x.shape[-1]
+
+    def approximate(correlation: Array, spectrum: Array) -> tuple[Array, Array]:
+        basis = fit_basis(correlation)
+        value = approximate_circular(circular_problem(basis, length, spectrum), length, form)
+        imprecise = too_predictable(basis.condition, length) | ~jnp.isfinite(value)
+        return value, flag(basis.status, imprecise, Status.ILL_CONDITIONED)
+
+    segments = standardise(x.astype(float), order, circular=True)
+    inputs = segments.correlation, squared_dft(segments.samples) / length
+    value, status = map_tiles(approximate, tile_rows(length, order), *inputs)
+    return Projection(
+        segments.acf, *in_original_units(segments, white_log_j(value, length), status)
+    )

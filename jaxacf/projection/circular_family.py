@@ -1,0 +1,127 @@
+"""The saddlepoint of the circular ACF under white noise. Its forms are diagonal in the DFT."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxacf.numerics.bfgs import Evaluation
+from jaxacf.numerics.bins import from_bins, mirror_counts, to_bins
+from jaxacf.numerics.newton import Objective
+from jaxacf.numerics.rounding import EPSILON
+from jaxacf.numerics.small_matrix import (
+    dot,
+    invert,
+    log_product,
+    pad_rows,
+    shift,
+    toeplitz,
+    unit_like,
+)
+from jaxacf.numerics.tiling import rows_per_tile
+from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
+from jaxacf.projection.saddlepoint import gaussian_log_density, newton_gain
+from jaxacf.series.lattice import convolve
+
+_CPU_ROWS = 64
+
+
+class Circular(NamedTuple):
+    """A circular ACF, seen along the directions of its basis."""
+
+    basis: Basis
+    directions: Float[Array, "2 bins tile"]  # the transform of a / e
+    observed: Float[Array, "lags tile"]  # the data term of F is observed · point
+    observed_rounding: Float[Array, " tile"]
+
+
+def tile_rows(length: int, order: int) -> int:
+    """How many saddlepoints the default device should find at a time."""
+    return rows_per_tile(row_bytes=8 * (20 * length + 20 * order**2), cpu=_CPU_ROWS)
+
+
+def circular_problem(
+    basis: Basis, length: int, spectrum: Float[Array, "bins tile"] | None = None
+) -> Circular:
+    """The problem for an ACF. Its `spectrum`, with a mean of 1, loses half as many digits."""
+    directions = to_bins(basis.directions, length)
+    if spectrum is None:
+        rounding = length * EPSILON * abs(basis.directions).max(axis=0)
+        return Circular(basis, directions, 2 * length * unit_like(basis.filter), rounding)
+    observed = _along_directions(directions, spectrum, length, len(basis.filter))
+    return Circular(basis, directions, observed, jnp.zeros_like(basis.variance))
+
+
+def solve_circular(problem: Circular, length: int, correction: bool) -> Solution:
+    """The saddlepoint."""
+    steps = (partial(step, length) for step in (_start, _evaluate, _hessian))
+    return solve(Objective._make((*steps, tolerance)), problem, length, correction)
+
+
+def approximate_circular(problem: Circular, length: int, form: str) -> Float[Array, " tile"]:
+    """The log-density from the AR model alone, with no search."""
+    basis = problem.basis
+    point = basis.filter / 2
+    hessian, _ = _hessian(length, problem, point)
+    here = _evaluate(length, problem, point)
+    gain, log_det = newton_gain(here.gradient, hessian)
+    if form == "ml":
+        # The model's ACF moves with its tilt as it would for a long segment.
+        gain, log_det = 0 * gain, 2 * invert(basis.large_length_hessian(length))[1] - log_det
+    return gaussian_log_density(here.value - gain, log_det, len(point)) + basis.log_jacobian(length)
+
+
+def precisions(
+    problem: Circular, point: Float[Array, "lags tile"], length: int
+) -> Float[Array, "bins tile"]:
+    """The reciprocal of each bin's power under the tilted law."""
+    (real, imaginary), (point_real, point_imaginary) = problem.directions, to_bins(point, length)
+    return 2 * (real * point_real + imaginary * point_imaginary)
+
+
+def _start(length: int, problem: Circular) -> tuple[Array, Array]:
+    # No bin can hold more than all the power, though a sharp AR peak may claim to. The point whose
+    # tilt is constant, which is the filter convolved with the ACF's causal half, lifts such bins.
+    correlation, filter = problem.basis[:2]
+    order = len(filter) - 1
+    causal = shift(pad_rows(correlation.at[0].divide(2), 2 * order + 1), order)
+    point = filter / 2 + convolve(filter, causal) / (4 * length)
+    return point, _hessian(length, problem, point)[0]
+
+
+def _evaluate(length: int, problem: Circular, point: Float[Array, "lags tile"]) -> Evaluation:
+    precision = precisions(problem, point, length)
+    power = 1 / precision
+    real_bins = precision[np.flatnonzero(mirror_counts(length) == 1)]
+    log_det = 2 * log_product(precision) - jnp.log(real_bins).sum(axis=0)
+    expected = _along_directions(problem.directions, power, length, len(point))
+    spread = 4 * dot(abs(problem.directions[0]) + abs(problem.directions[1]), power)
+    return Evaluation(
+        value=dot(problem.observed, point) - length - log_det,
+        gradient=problem.observed - expected,
+        rounding=(EPSILON * spread + problem.observed_rounding) * abs(point).max(axis=0),
+        factors=point,
+    )
+
+
+def _hessian(length: int, problem: Circular, point: Array) -> tuple[Array, Array]:
+    """A Toeplitz matrix plus a Hankel one."""
+    lags, counts = len(point), 2 * mirror_counts(length)[:, None]
+    real, imaginary = problem.directions / precisions(problem, point, length)[None]
+    squared = counts * (real**2 + imaginary**2)
+    by_difference = from_bins(jnp.stack([squared, jnp.zeros_like(squared)]), length, lags)
+    doubled = jnp.stack([counts * (real**2 - imaginary**2), counts * 2 * real * imaginary])
+    by_sum = from_bins(doubled, length, 2 * lags - 1)
+    hessian = toeplitz(by_difference) + by_sum[np.add.outer(np.arange(lags), np.arange(lags))]
+    return hessian, EPSILON * by_difference[0]
+
+
+def _along_directions(
+    directions: Float[Array, "2 bins tile"],
+    power: Float[Array, "bins tile"],
+    length: int,
+    lags: int,
+) -> Float[Array, "lags tile"]:
+    return from_bins(directions * (2 * mirror_counts(length)[:, None] * power)[None], length, lags)

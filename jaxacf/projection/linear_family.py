@@ -1,0 +1,64 @@
+"""The saddlepoint of the non-circular ACF, under white noise or an AR process."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+from jaxtyping import Array, Float
+
+from jaxacf.numerics.banded import BandedInverse, invert_banded, symmetric_product
+from jaxacf.numerics.bfgs import Evaluation
+from jaxacf.numerics.newton import Objective
+from jaxacf.numerics.rounding import EPSILON
+from jaxacf.numerics.small_matrix import unit_like
+from jaxacf.numerics.tiling import rows_per_tile
+from jaxacf.numerics.traces import first_traces, second_traces
+from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
+
+
+class Linear(NamedTuple):
+    """An ACF, and the AR model of the reference H. None stands for white noise."""
+
+    basis: Basis
+    reference: Basis | None
+
+
+def tile_rows(length: int, order: int) -> int:
+    """How many saddlepoints the default device should find at a time."""
+    return rows_per_tile(row_bytes=8 * (length * (order + 80) + 60 * order**2))
+
+
+def solve_linear(problem: Linear, length: int, correction: bool) -> Solution:
+    """The saddlepoint, whose log-density has ½ log det R added, for H's covariance R."""
+    family = Objective(partial(_start, length), partial(_evaluate, length), _hessian, tolerance)
+    return solve(family, problem, length, correction)
+
+
+def _start(length: int, problem: Linear) -> tuple[Array, Array]:
+    # The first tilt is a multiple of the inverse AR spectrum. The white reference needs all of it.
+    # The AR reference needs just enough to pull in the ends of the segment, which it leaves free.
+    basis, reference = problem
+    order = len(basis.filter) - 1
+    multiple = 1 if reference is None else math.sqrt(order / length) / 2
+    return multiple / 2 * basis.filter, basis.large_length_hessian(length)
+
+
+def _evaluate(length: int, problem: Linear, point: Float[Array, "lags tile"]) -> Evaluation:
+    basis, reference = problem
+    unit, tilt = unit_like(point), symmetric_product(basis.directions, point)
+    if reference is None:
+        inverse, log_det = invert_banded(unit, unit[0], tilt - unit, length)
+    else:
+        inverse, log_det = invert_banded(reference.filter, reference.variance, tilt, length)
+    # By the Yule-Walker equations, the data term x' Toeplitz(tilt) x is just 2 N point[0].
+    offset = length if reference is None else 0
+    return Evaluation(
+        value=2 * length * point[0] - offset - log_det,
+        gradient=2 * length * unit - first_traces(inverse, basis.directions),
+        rounding=length * EPSILON * abs(tilt).max(axis=0),
+        factors=inverse,
+    )
+
+
+def _hessian(problem: Linear, inverse: BandedInverse) -> tuple[Array, Array]:
+    return second_traces(inverse, problem.basis.directions)

@@ -1,0 +1,175 @@
+"""The saddlepoint density of any quadratic and linear forms of a Gaussian vector."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxacf.numerics.arguments import real_array, real_series, require_float64
+from jaxacf.numerics.dense import SMALL, invert_dense
+from jaxacf.numerics.rounding import EPSILON, MARGIN
+from jaxacf.numerics.small_matrix import dot, eliminate, equilibrate, inverse_root
+from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
+from jaxacf.numerics.tiling import rows_per_tile, run_tiles
+from jaxacf.projection.density import LogDensity
+from jaxacf.projection.forms import Forms, complete_forms
+from jaxacf.projection.saddlepoint import by_autodiff, saddlepoint
+
+_LIMIT = 1e-4  # nats
+_DEPENDENT = 1e-12  # a pivot of the Gram matrix of the forms' gradients, at unit diagonal
+_RUNAWAY = 1e7  # a tilt, in standard deviations
+_MOST_ROWS = 2**12
+
+
+class _Standard(NamedTuple):
+    """Uncorrelated forms of unit variance in a white vector, and their values."""
+
+    quadratic: Float[Array, "forms length length"]
+    linear: Float[Array, "forms length"]
+    z: Float[Array, "forms tile"]
+
+
+def quadratic_logpdf(
+    z: Float[ArrayLike, "*batch forms"],
+    forms: Forms | Float[ArrayLike, "forms length length"],
+    *,
+    mean: Float[ArrayLike, " #length"] = 0.0,
+    covariance: Float[ArrayLike, "..."] = 1.0,
+    correction: bool = False,
+) -> LogDensity:
+    """The saddlepoint log-density of z = forms(x), for x ~ N(mean, covariance).
+
+    It has derivatives in every argument. This needs JAX's float64 mode.
+
+    Args:
+        z: The forms' values, on the last axis.
+        forms: A `Forms`, such as from `acf_forms`, or just its matrices.
+        mean: A vector, or one value for all samples.
+        covariance: A matrix, a vector of variances, or one variance for all samples.
+        correction: Add the saddlepoint's term of order 1/N.
+
+    >>> result = jaxacf.quadratic_logpdf([[1.0, 0.5], [1.0, 2.0]], jaxacf.acf_forms(32, 1))
+    >>> print(result.log_density.round(4), jaxacf.Status(int(result.status[1])).name)
+    [-3.3215     nan] OUTSIDE_SUPPORT
+    """
+    require_float64("jaxacf.quadratic_logpdf")
+    parts, values = complete_forms(forms), real_series(z, "z")
+    count, length = parts[1].shape
+    if values.shape[-1] != count:
+        raise ValueError(f"there are {count} forms, but z has {values.shape[-1]} on its last axis")
+    centre, spread = real_array(mean, "mean"), real_array(covariance, "covariance")
+    if centre.shape not in [(), (length,)] or spread.shape not in [(length,) * n for n in range(3)]:
+        raise ValueError(
+            f"a mean of shape {centre.shape} and a covariance of shape {spread.shape} do not "
+            f"describe the forms' {length} samples; for a batch of them, use jax.vmap"
+        )
+    return _quadratic_logpdf(values, *parts, centre, spread, bool(correction))
+
+
+@partial(jax.jit, static_argnums=6)
+def _quadratic_logpdf(
+    z: Float[Array, "*batch forms"],
+    quadratic: Float[Array, "forms length length"],
+    linear: Float[Array, "forms length"],
+    constant: Float[Array, " forms"],
+    mean: Float[Array, " #length"],
+    covariance: Float[Array, "..."],
+    correction: bool,
+) -> LogDensity:
+    quadratic, linear, constant, status = _whiten_samples(
+        quadratic, linear, constant, mean, covariance
+    )
+    status = flag(status, _dependent(quadratic, linear), Status.DEPENDENT_FORMS)
+    root, log_det = _whiten_forms(quadratic, linear)
+    quadratic, linear = jnp.tensordot(root, quadratic, (0, 0)), root.T @ linear
+    status = flag(status, ~jnp.isfinite(z).all(axis=-1), Status.NON_FINITE)
+    standard = jnp.matmul(
+        where_rows(status == Status.OK, z, 0) - lax.broadcast(constant, z.shape[:-1]), root
+    )
+    expected = jnp.broadcast_to(jnp.trace(quadratic, axis1=1, axis2=2), z.shape)
+
+    @jax.checkpoint  # Reverse mode would otherwise keep every row's matrices.
+    def solve_tile(z: Float[Array, "forms tile"]) -> tuple[Array, Array]:
+        family = by_autodiff(_objective, _start, lambda forms: jnp.full_like(forms.z[0], _LIMIT))
+        value, found = saddlepoint(family, _Standard(quadratic, linear, z), correction)
+        precise = (MARGIN * found.value_rounding <= _LIMIT) & (found.log_det_error <= _LIMIT)
+        outside = flag(Status.OK, ~precise & (found.reach > _RUNAWAY), Status.OUTSIDE_SUPPORT)
+        return value, flag(outside, ~(precise & jnp.isfinite(value)), Status.ILL_CONDITIONED)
+
+    count, length = linear.shape
+    tile = rows_per_tile(64 * count * length**2, cpu=32 if length <= SMALL else 1)
+    inputs = where_rows(status == Status.OK, standard, expected)
+    value, found = run_tiles(solve_tile, min(tile, _MOST_ROWS), inputs)
+    status = first_cause(status, found)
+    return LogDensity(nan_unless_ok(status, value - log_det / 2), status)
+
+
+def _whiten_samples(
+    quadratic: Array, linear: Array, constant: Array, mean: Array, covariance: Array
+) -> tuple[Array, Array, Array, Int[Array, ""]]:
+    """The same forms in terms of white noise v, where x = mean + root v."""
+    finite = [jnp.isfinite(part).all() for part in (quadratic, linear, constant, mean, covariance)]
+    status = flag(Status.OK, ~jnp.stack(finite).all(), Status.NON_FINITE)
+    mean = jnp.broadcast_to(mean, linear.shape[1:])
+    quadratic = (quadratic + quadratic.swapaxes(1, 2)) / 2
+    pull = jnp.tensordot(quadratic, mean, 1)
+    constant, linear = constant + (pull + linear) @ mean, linear + 2 * pull
+    if covariance.ndim == 2:
+        root = jnp.linalg.cholesky(covariance)
+        quadratic, linear = root.T[None] @ quadratic @ root[None], linear @ root
+    else:
+        root = jnp.broadcast_to(jnp.sqrt(covariance), mean.shape)
+        quadratic, linear = quadratic * jnp.outer(root, root)[None], linear * root[None]
+    status = flag(status, ~jnp.isfinite(root).all(), Status.NOT_POSITIVE_DEFINITE)
+    return quadratic, linear, constant, status
+
+
+def _unit_forms(quadratic: Array, linear: Array) -> tuple[Array, Array, Float[Array, " forms"]]:
+    """Each form over its largest entry, so that no square of it overflows, and that entry."""
+    size = lax.stop_gradient(jnp.maximum(abs(quadratic).max(axis=(1, 2)), abs(linear).max(axis=1)))
+    size = jnp.where(size > 0, size, 1)
+    return quadratic / size[:, None, None], linear / size[:, None], size
+
+
+def _dependent(quadratic: Array, linear: Array) -> Bool[Array, ""]:
+    """Whether one form is a function of the others, judged at a point of no significance."""
+    quadratic, linear, _ = lax.stop_gradient(_unit_forms(quadratic, linear))
+    point = np.random.default_rng(0).standard_normal(linear.shape[1])
+    gradients = 2 * jnp.tensordot(quadratic, point, 1) + linear
+    gram, _ = equilibrate(gradients @ gradients.T)
+    pivots = eliminate(gram[..., None], gram[:, :0, None]).pivots
+    return ~(pivots > _DEPENDENT).all() | (len(linear) > len(point))
+
+
+def _whiten_forms(quadratic: Array, linear: Array) -> tuple[Float[Array, "forms forms"], Array]:
+    """The map that decorrelates the forms, and log det of their covariance."""
+    quadratic, linear, size = _unit_forms(quadratic, linear)
+    covariance = 2 * jnp.einsum("mij,nij->mn", quadratic, quadratic) + linear @ linear.T
+    # The density does not depend on which map is used, so the map needs no derivative.
+    root, pivots = inverse_root(lax.stop_gradient(covariance)[..., None])
+    return root[..., 0] / size[:, None], jnp.log(pivots).sum() + 2 * jnp.log(size).sum()
+
+
+def _start(forms: _Standard) -> tuple[Array, Array]:
+    identity = jnp.eye(len(forms.z))[..., None]
+    return jnp.zeros_like(forms.z), 2 * identity * jnp.ones_like(forms.z)[None]
+
+
+def _objective(forms: _Standard, tilt: Float[Array, "forms tile"]) -> tuple[Array, Any]:
+    """F = t'A⁻¹t - log det A - 2 λ·z, with A = I - 2 Σ λ P and t = Σ λ p, and its rounding."""
+    precision = jnp.eye(forms.linear.shape[1])[None] - 2 * jnp.tensordot(
+        tilt, forms.quadratic, (0, 0)
+    )
+    pull = tilt.T @ forms.linear
+    inverse, log_det = invert_dense(precision)
+    centre = jnp.sum(inverse * pull[:, None], axis=-1)
+    value = jnp.sum(centre * pull, axis=-1) - log_det - 2 * dot(tilt, forms.z)
+
+    largest = 1 + 2 * abs(tilt).T @ abs(forms.quadratic).max(axis=(1, 2))
+    power = jnp.trace(inverse, axis1=1, axis2=2) + jnp.sum(centre**2, axis=-1)
+    return value, EPSILON * (largest * abs(power) + 2 * dot(abs(tilt), abs(forms.z)))
