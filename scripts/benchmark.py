@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 from benchmark_estimation import compare_estimation
+from benchmark_projection import compare_projection
 from references import dense_log_j
 from threadpoolctl import threadpool_limits
 from timing import HEADING, compare, peer, timed
@@ -109,7 +110,9 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="mono WAV or .npy recordings")
     parser.add_argument("--seconds", type=int, default=1200, help="of made-up speech, if no folder")
     parser.add_argument("--copies", type=int, default=1, help="of the segments, to fill a GPU")
-    parser.add_argument("--only", choices=["features", "estimation"], help="run one part")
+    parser.add_argument(
+        "--only", choices=["features", "estimation", "projection"], help="run one part"
+    )
     arguments = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
 
@@ -127,6 +130,8 @@ def main() -> None:
         print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
         if arguments.only in (None, "estimation"):
             compare_estimation(cut(256))
+        if arguments.only in (None, "projection"):
+            compare_projection(cut)
         if arguments.only not in (None, "features"):
             return
         print(HEADING)

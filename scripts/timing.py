@@ -31,10 +31,10 @@ def compare(
     """Print one job's time per segment, with each peer's and the ratio."""
     warm, compiling = timed(ours, repeats)
     others = [
-        f"{name} {_microseconds(seconds)} ({seconds * rows / warm:,.1f}x)"
+        f"{name} {microseconds(seconds)} ({seconds * rows / warm:,.1f}x)"
         for name, seconds in peers.items()
     ]
-    print(f"| {job} | {_microseconds(warm / rows)} | {compiling:.1f} | {'; '.join(others)} |")
+    print(f"| {job} | {microseconds(warm / rows)} | {compiling:.1f} | {'; '.join(others)} |")
 
 
 def peer(name: str, module: str, call: Callable[[Any], Any], rows: int) -> dict[str, float]:
@@ -44,5 +44,6 @@ def peer(name: str, module: str, call: Callable[[Any], Any], rows: int) -> dict[
     return {name: timed(partial(call, import_module(module)), repeats=5)[0] / rows}
 
 
-def _microseconds(seconds: float) -> str:
+def microseconds(seconds: float) -> str:
+    """To three significant digits."""
     return f"{float(f'{seconds * 1e6:.3g}'):,.10g}"

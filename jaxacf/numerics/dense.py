@@ -1,4 +1,6 @@
-"""Inverting dense positive definite matrices, with derivatives that need only products."""
+"""Dense positive definite systems, with derivatives that need only products."""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,26 +14,37 @@ from jaxacf.numerics.small_matrix import invert
 SMALL = 24  # Up to this size, elimination across a tile beats LAPACK on each matrix.
 
 
+class Solved(NamedTuple):
+    """Everything is NaN or meaningless unless the matrix is positive definite."""
+
+    inverse: Float[Array, "tile size size"]
+    solution: Float[Array, "tile size"]
+    log_det: Float[Array, " tile"]  # NaN if it is not
+
+
 @jax.custom_jvp
-def invert_dense(
-    matrices: Float[Array, "tile size size"],
-) -> tuple[Float[Array, "tile size size"], Float[Array, " tile"]]:
-    """The inverses and log-determinants, which are NaN unless the matrix is positive definite."""
+def solve_dense(
+    matrices: Float[Array, "tile size size"], sides: Float[Array, "tile size"]
+) -> Solved:
+    """Solve each system, and keep the inverse for the derivatives."""
     if matrices.shape[-1] <= SMALL:
-        inverses, log_dets = invert(jnp.moveaxis(matrices, 0, -1))
-        return jnp.moveaxis(inverses, -1, 0), log_dets
-    return lax.map(_invert_one, matrices)
+        inverse, log_det = invert(jnp.moveaxis(matrices, 0, -1))
+        inverse = jnp.moveaxis(inverse, -1, 0)
+    else:
+        inverse, log_det = lax.map(_invert_one, matrices)
+    return Solved(inverse, jnp.matvec(inverse, sides), log_det)
 
 
-@invert_dense.defjvp
-def _invert_dense_jvp(
-    primals: tuple[Array], tangents: tuple[Array]
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    (matrices,), (change,) = primals, tangents
-    inverses, log_dets = invert_dense(matrices)
-    return (inverses, log_dets), (
-        -inverses @ change @ inverses,
-        (inverses * change).sum(axis=(1, 2)),
+@solve_dense.defjvp
+def _solve_dense_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Solved, Solved]:
+    (change, side_change), solved = tangents, solve_dense(*primals)
+    inverse, solution, _ = solved
+    return solved, Solved(
+        -inverse @ change @ inverse,
+        jnp.matvec(inverse, side_change - jnp.matvec(change, solution)),
+        (inverse * change).sum(axis=(1, 2)),
     )
 
 

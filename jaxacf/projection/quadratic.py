@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import real_array, real_series, require_float64
-from jaxacf.numerics.dense import SMALL, invert_dense
+from jaxacf.numerics.dense import SMALL, solve_dense
 from jaxacf.numerics.rounding import EPSILON, MARGIN
 from jaxacf.numerics.small_matrix import dot, eliminate, equilibrate, inverse_root
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
@@ -31,6 +31,7 @@ class _Standard(NamedTuple):
 
     quadratic: Float[Array, "forms length length"]
     linear: Float[Array, "forms length"]
+    largest: Float[Array, " forms"]  # entry of each matrix
     z: Float[Array, "forms tile"]
 
 
@@ -92,11 +93,12 @@ def _quadratic_logpdf(
         where_rows(status == Status.OK, z, 0) - lax.broadcast(constant, z.shape[:-1]), root
     )
     expected = jnp.broadcast_to(jnp.trace(quadratic, axis1=1, axis2=2), z.shape)
+    largest = lax.stop_gradient(abs(quadratic).max(axis=(1, 2)))
 
     @jax.checkpoint  # Reverse mode would otherwise keep every row's matrices.
     def solve_tile(z: Float[Array, "forms tile"]) -> tuple[Array, Array]:
         family = by_autodiff(_objective, _start, lambda forms: jnp.full_like(forms.z[0], _LIMIT))
-        value, found = saddlepoint(family, _Standard(quadratic, linear, z), correction)
+        value, found = saddlepoint(family, _Standard(quadratic, linear, largest, z), correction)
         precise = (MARGIN * found.value_rounding <= _LIMIT) & (found.log_det_error <= _LIMIT)
         outside = flag(Status.OK, ~precise & (found.reach > _RUNAWAY), Status.OUTSIDE_SUPPORT)
         return value, flag(outside, ~(precise & jnp.isfinite(value)), Status.ILL_CONDITIONED)
@@ -166,10 +168,9 @@ def _objective(forms: _Standard, tilt: Float[Array, "forms tile"]) -> tuple[Arra
         tilt, forms.quadratic, (0, 0)
     )
     pull = tilt.T @ forms.linear
-    inverse, log_det = invert_dense(precision)
-    centre = jnp.sum(inverse * pull[:, None], axis=-1)
+    inverse, centre, log_det = solve_dense(precision, pull)
     value = jnp.sum(centre * pull, axis=-1) - log_det - 2 * dot(tilt, forms.z)
 
-    largest = 1 + 2 * abs(tilt).T @ abs(forms.quadratic).max(axis=(1, 2))
+    largest = 1 + 2 * abs(tilt).T @ forms.largest
     power = jnp.trace(inverse, axis1=1, axis2=2) + jnp.sum(centre**2, axis=-1)
     return value, EPSILON * (largest * abs(power) + 2 * dot(abs(tilt), abs(forms.z)))

@@ -1,10 +1,13 @@
-"""Cutting a stream of samples into segments."""
+"""Cutting signals, whole or streamed, into segments."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 from numpy.lib.stride_tricks import sliding_window_view
@@ -51,13 +54,23 @@ def segment(
     """
     signals, length = real_series(x, "x"), whole_number(length, "length", minimum=1)
     window, hop = check_scheme(length, hop, window)
+    return _segment(signals, length, hop, window)
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _segment(
+    signals: Float[Array, "*batch samples"], length: int, hop: int, window: str
+) -> Float[Array, "*batch segments length"]:
     count = segment_count(signals.shape[-1], length, hop, wraps=window == HANNING_3)
-    index = hop * np.arange(count)[:, None] + np.arange(length)
-    segments = jnp.asarray(signals)[
-        ..., index % max(count * hop, 1) if window == HANNING_3 else index
-    ]
-    taper = periodic_window(window, length).astype(segments.dtype)
-    return segments * jnp.broadcast_to(taper, segments.shape)
+    if count == 0:
+        return jnp.zeros((*signals.shape[:-1], 0, length), signals.dtype)
+    if window == HANNING_3:
+        signals = jnp.concatenate([signals[..., : count * hop], signals[..., :length]], axis=-1)
+    cut = partial(lax.dynamic_slice_in_dim, signals, slice_size=length, axis=-1)
+    segments = jax.vmap(cut, out_axes=-2)(hop * jnp.arange(count))
+    return segments * jnp.broadcast_to(
+        periodic_window(window, length).astype(signals.dtype), segments.shape
+    )
 
 
 def periodic_window(name: str, length: int) -> Float[np.ndarray, " length"]:

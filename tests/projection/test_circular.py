@@ -31,7 +31,9 @@ def test_hard_segments_against_120_digits(length, order):
         segments, *jax.device_get(project(segments, order)), strict=True
     ):
         condition = condition_limit(acf)
-        assert status == Status.OK or condition > 1e9
+        # At the highest order every bin is a feature, so an almost empty one is at the edge.
+        at_edge = 2 * order == length and abs(np.fft.rfft(x)).min() ** 2 < 1e-7 * (x @ x)
+        assert status == Status.OK or condition > 1e9 or at_edge
         assert status or abs(log_j - precise_log_j(x, order, "circular")) <= LIMITS[condition]
 
 
