@@ -4,48 +4,14 @@ import math
 
 import jax
 import numpy as np
-from scipy.integrate import quad
 from scipy.special import logsumexp
-from scipy.stats import chi2, multivariate_normal
+from scipy.stats import multivariate_normal
 
 import jaxacf
+from jaxacf.experiments.exact import saddlepoint_error
 
 LENGTHS = (8, 32, 128, 512)
 TAIL = 1e-6  # the tails are where the density has fallen by about this factor
-
-
-def exact_power_logpdf(power: float, length: int) -> float:
-    """The log-density of r[0] for unit white noise."""
-    return chi2.logpdf(length * power, length) + math.log(length)
-
-
-def exact_lag_one_logpdf(power: float, correlation: float, length: int) -> float:
-    """The log-density of (r[0], r[1]) for unit white noise, in which r[1]/r[0] is independent."""
-    offsets = np.cos(np.pi * np.arange(1, length + 1) / (length + 1)) - correlation
-    # Any path of integration gives the same value. That through the peak avoids cancellation.
-    paths = np.linspace(0.5 / offsets.min(), 0.5 / offsets.max(), 2001)[1:-1]
-    heights = -np.log(1 - 2 * paths[:, None] * offsets).sum(axis=1) / 2
-    path, height = paths[heights.argmin()], heights.min()
-
-    def integrand(t: float) -> float:
-        terms = 1 - 2 * (path + 1j * t) * offsets
-        return (np.exp(-np.log(terms).sum() / 2 - height) * (1 / terms).sum()).real
-
-    integral = quad(integrand, 0, np.inf, epsabs=0, epsrel=1e-11, limit=500)[0]
-    return exact_power_logpdf(power, length) + height + math.log(integral / np.pi / power)
-
-
-def errors(acf: list[float], length: int) -> tuple[float, float]:
-    """The saddlepoint less the exact log-density, without and with the correction."""
-    if len(acf) == 1:
-        exact = exact_power_logpdf(acf[0], length)
-    else:
-        exact = exact_lag_one_logpdf(acf[0], acf[1] / acf[0], length)
-    plain, corrected = (
-        jaxacf.acf_logpdf(acf, length, method="white", variance=1.0, correction=correction)
-        for correction in (False, True)
-    )
-    return float(plain.log_density - exact), float(corrected.log_density - exact)
 
 
 def log_total_mass(method: str, length: int, order: int, draws: int) -> tuple[float, float]:
@@ -81,7 +47,8 @@ def main() -> None:
     print("|---|---|---|---|---|")
     for length in LENGTHS:
         tail = min(math.sqrt(1 - TAIL ** (2 / length)), 0.98 * math.cos(math.pi / (length + 1)))
-        found = (errors(acf, length) for acf in ([3.0], [1.0, 0.0], [1.0, tail]))
+        acfs = [3.0], [1.0, 0.0], [1.0, tail]
+        found = ([saddlepoint_error(acf, length, c) for c in (False, True)] for acf in acfs)
         print(f"| {length} | {' | '.join(f'{a:.1e}, {b:.1e}' for a, b in found)} | {tail:.2f} |")
     print("\n| Method | N = 8 | N = 16 | N = 32 |\n|---|---|---|---|")
     for method in ("ar", "white", "circular", "ml"):

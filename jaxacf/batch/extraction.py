@@ -1,23 +1,23 @@
 """Features from paths and arrays."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from jaxacf import __version__
+from jaxacf.batch.dataset import write_dataset
+from jaxacf.batch.executors import open_runner
 from jaxacf.batch.inputs import find_inputs
-from jaxacf.batch.packing import Run, pack
+from jaxacf.batch.pieces import Piece, Tally, rows_of
 from jaxacf.batch.settings import Settings, check_reading, check_settings
-from jaxacf.batch.sources import SCALING, Chunks, Source, without_mean
-from jaxacf.batch.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
-from jaxacf.batch.workers import Workers, choose_device
-from jaxacf.series.segmentation import cut_segments, segment_count, unused_samples, wrap_around
-
-_CHUNK_SAMPLES = 2**18
-_MAX_CHUNK_SAMPLES = 2**22
+from jaxacf.batch.sources import SCALING, path_text
+from jaxacf.batch.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
+from jaxacf.batch.tasks import Task, plan_tasks, run_task, with_levels
+from jaxacf.batch.workers import Workers, choose_devices
+from jaxacf.series.segmentation import segment_count
 
 
 def extract(
@@ -59,7 +59,7 @@ def extract(
             The default is its one column of numbers that is not a time or an index.
         decimal: The decimal mark in text, "." or ",", where the file leaves it in doubt.
         allow_mixed_rates: Accept inputs at different sample rates.
-        device: "cpu", "gpu", or "auto" for the GPU where JAX has one.
+        device: "cpu", "gpu", or "auto" for the GPUs where JAX has any.
 
     >>> table = jaxacf.extract(np.sin(np.arange(1000) ** 2), length=256, order=12)
     >>> table["acf"].shape, table["start"].tolist(), table["status"].tolist()
@@ -77,20 +77,23 @@ def extract(
         reading=check_reading(time_axis, sample_rate, signal, decimal),
         allow_mixed_rates=allow_mixed_rates,
     )
-    extraction = Extraction(source, settings, device)
-    rows = concatenate(list(extraction))
-    for failure in extraction.inputs.failures:
+    choose_devices(device)
+    extraction = Extraction(source, settings)
+    rows = concatenate(list(extraction.rows(device)))
+    for failure in extraction.failures:
         warnings.warn(f"could not read {failure}", stacklevel=2)
-    return FeatureTable(rows, extraction.stored_settings, extraction.inputs.failures)
+    return FeatureTable(rows, extraction.stored_settings, extraction.failures)
 
 
 class Extraction:
-    """One pass over the inputs. Iterating yields rows in order, and keeps the tallies."""
+    """One pass over the inputs, and its tally."""
 
-    def __init__(self, named: Any, settings: Settings, device: str) -> None:
-        chosen = choose_device(device)
+    def __init__(self, named: Any, settings: Settings) -> None:
         self.settings = settings
         self.inputs = find_inputs(named, settings)
+        self.tally = Tally()
+        self.ran_on = "none needed"
+        self.reused_rows = 0
         self.expected_rows = sum(
             source.channels
             * segment_count(source.samples, settings.length, settings.hop, settings.wraps)
@@ -98,9 +101,11 @@ class Extraction:
         )
         if not self.expected_rows:
             raise self._no_rows()
-        self.workers = Workers(settings, chosen)
-        self.statuses: Counter[str] = Counter()
-        self.left_over = 0
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The inputs that could not be opened, or that broke part way."""
+        return self.inputs.failures + list(dict.fromkeys(self.tally.failures))
 
     @property
     def stored_settings(self) -> dict[str, Any]:
@@ -117,43 +122,54 @@ class Extraction:
             "scaling": {kind: SCALING[kind] for kind in sorted(kinds)},
         }
 
-    def __iter__(self) -> Iterator[Columns]:
-        runs = (run for source in self.inputs.sources for run in self._runs(source))
-        blocks = pack(runs, self.workers.block_rows, self.settings.length, self.settings.hop)
-        for rows in self.workers.map(blocks):
-            self.statuses.update(rows["status"].tolist())
-            yield rows
-        if not self.statuses:
+    def rows(self, device: str, scheduler: str | None = None) -> Iterator[Columns]:
+        """All the rows, in order."""
+        if scheduler is None:
+            workers = Workers(self.settings, choose_devices(device))
+            self.ran_on = str(workers)
+            yield from rows_of(map(Piece, self.inputs.sources), self.settings, workers, self.tally)
+        else:
+            for _, rows, tally in self._run(self._tasks(), device, scheduler):
+                self.tally.add(tally)
+                yield from [] if rows is None else [rows]
+        if not self.tally.statuses:
             raise self._no_rows()
 
-    def _runs(self, source: Source) -> Iterator[Run]:
-        length, hop, wraps = self.settings.length, self.settings.hop, self.settings.wraps
-        # A chunk spans at least a segment, so very many channels are read a group at a time.
-        group = min(source.channels, _MAX_CHUNK_SAMPLES // length)
-        size = max(_CHUNK_SAMPLES // group, length)
-        samples = 0
+    def fill_folder(
+        self, folder: Path, named: list[Path], device: str, scheduler: str | None
+    ) -> Iterator[int]:
+        """Write the parts that the folder lacks, and yield each part's number of rows."""
+        run = partial(self._run, device=device, scheduler=scheduler)
+        inputs = list(map(path_text, named))
+        for tally, reused in write_dataset(
+            folder, self.stored_settings, inputs, self._tasks(), run
+        ):
+            self.tally.add(tally)
+            self.reused_rows += reused * tally.statuses.total()
+            yield tally.statuses.total()
+        if not self.tally.statuses:
+            raise self._no_rows()
 
-        def counted(chunks: Chunks) -> Chunks:
-            nonlocal samples
-            samples = 0
-            for chunk in chunks:
-                samples += len(chunk)
-                yield chunk
+    def _tasks(self) -> list[Task]:
+        return plan_tasks(self.inputs.sources, self.settings)
 
-        try:
-            for first in range(0, source.channels, group):
-                read = partial(source.chunks, size, slice(first, first + group))
-                chunks = without_mean(read) if self.settings.remove_dc else read()
-                chunks = wrap_around(counted(chunks), length, hop) if wraps else counted(chunks)
-                for start, segments in cut_segments(chunks, length, hop):
-                    yield Run(source, start, first, segments)
-        except (OSError, ValueError) as error:
-            kept = f" (its first {samples:,} samples were used)" if samples else ""
-            self.inputs.fail(source.name, f"{error}{kept}")
-        self.left_over += source.channels * unused_samples(samples, length, hop)
+    def _run(
+        self, tasks: list[Task], device: str, scheduler: str | None
+    ) -> Iterator[tuple[Task, Columns | None, Tally]]:
+        if not tasks:
+            return
+        self.ran_on = f"the cluster at {scheduler}"
+        if scheduler is None:
+            self.ran_on = str(Workers(self.settings, choose_devices(device)))
+        # One task at a time keeps a whole machine busy.
+        with open_runner(1, scheduler) as runner:
+            run = partial(run_task, self.settings, device)
+            outcomes = runner.in_order(run, with_levels(tasks, self.settings))
+            for task, (rows, tally) in zip(tasks, outcomes, strict=True):
+                yield task, rows, tally
 
     def _no_rows(self) -> ValueError:
-        causes = [f"could not read {failure}" for failure in self.inputs.failures]
+        causes = [f"could not read {failure}" for failure in self.failures]
         if self.inputs.sources and not self.expected_rows:
             longest = max(source.samples for source in self.inputs.sources)
             causes.append(

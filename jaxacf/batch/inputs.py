@@ -35,7 +35,7 @@ def find_inputs(named: Any, settings: Settings) -> Inputs:
     several = _is_collection(named)
     for index, item in enumerate(named if several else [named]):
         if isinstance(item, str | os.PathLike):
-            for path in _files(Path(item), inputs):
+            for path in signal_files(Path(item), inputs):
                 try:
                     inputs.sources.append(open_file(path, settings.reading))
                     inputs.paths.append(path)
@@ -58,7 +58,8 @@ def _is_collection(named: Any) -> bool:
     return isinstance(named, Iterator)
 
 
-def _files(path: Path, inputs: Inputs) -> list[Path]:
+def signal_files(path: Path, inputs: Inputs) -> list[Path]:
+    """The file itself, or the signals in a folder. `inputs` records what was passed over."""
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look.)
         return [path]
     files, visited = [], set()

@@ -25,7 +25,9 @@ def read_series(
                 f"its {source.samples:,} samples are past the limit for these orders, "
                 f"{most_samples:,}; fit fewer orders or a part of the signal"
             )
-        chunks = source.chunks(max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1))
+        chunks = source.chunks(
+            max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1), 0
+        )
         samples = np.concatenate([np.empty(0), *(chunk[:, 0].copy() for chunk in chunks)])
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

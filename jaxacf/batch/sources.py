@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ AUDIO_SUFFIXES = frozenset(
 )
 SUFFIXES = AUDIO_SUFFIXES | {".npy"}
 TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
+# Lossy codecs give slightly different samples after a seek, so they are decoded from the start.
+_EXACT_SEEK = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given", "text": "as given"}
 
 
@@ -42,13 +44,25 @@ class Source:
     samples: int  # per channel
     channels: int
     sample_rate: float  # NaN where unknown
-    chunks: Callable[[int, slice], Chunks]  # takes the samples per chunk, and which channels
+    # It takes the samples per chunk, which channels, and the sample to start from.
+    chunks: Callable[[int, slice, int], Chunks]
     channel_names: tuple[str, ...] = ()
+    version: str = ""  # of its file
 
 
 def open_file(path: Path, reading: Reading) -> Source:
     """Read a file's header. Raises OSError or ValueError where it is not a signal."""
-    name = path_text(path)
+    # The path is made absolute for workers that run in another folder.
+    return replace(_open(path_text(path), path.absolute(), reading), version=file_version(path))
+
+
+def file_version(path: Path) -> str:
+    """Changes whenever the file is written or replaced, without the cost of reading it."""
+    state = path.stat()
+    return f"{state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}"
+
+
+def _open(name: str, path: Path, reading: Reading) -> Source:
     if path.stat().st_size == 0:
         raise ValueError("the file is empty" if path.is_file() else "not a regular file")
     if path.suffix.lower() == ".npy":
@@ -58,8 +72,13 @@ def open_file(path: Path, reading: Reading) -> Source:
     if path.suffix.lower() in TEXT_SUFFIXES:
         return _open_text(name, path, reading)
 
-    def chunks(size: int, channels: slice) -> Chunks:
+    def chunks(size: int, channels: slice, start: int) -> Chunks:
         with _sound_file(path) as sound:
+            if start and sound.subtype.startswith(_EXACT_SEEK):
+                sound.seek(start)
+            else:
+                for skipped in range(0, start, size):
+                    sound.read(min(size, start - skipped))
             while len(chunk := sound.read(size, always_2d=True)):
                 yield chunk[:, channels]
 
@@ -95,8 +114,8 @@ def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> S
 
     samples, channel_count = time_first(array).shape
 
-    def chunks(size: int, channels: slice) -> Chunks:
-        for start in range(0, samples, size):
+    def chunks(size: int, channels: slice, first: int) -> Chunks:
+        for start in range(first, samples, size):
             chunk = time_first(load())[start : start + size, channels].astype(
                 np.float64, copy=False
             )
@@ -105,18 +124,17 @@ def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> S
     return Source(name, "array", samples, channel_count, reading.sample_rate or math.nan, chunks)
 
 
-def without_mean(read: Callable[[], Chunks]) -> Chunks:
-    """Chunks less each channel's mean over its finite samples. This reads them twice."""
+def channel_levels(chunks: Chunks) -> Float[np.ndarray, "2 channels"]:
+    """One of each channel's samples, and the mean of its finite samples less that."""
     # Measuring from one of the samples makes a constant channel exactly zero.
     origin, total, count = np.array(np.nan), 0.0, 0
-    for chunk in read():
+    for chunk in chunks:
         finite = np.isfinite(chunk)
         first = chunk[finite.argmax(axis=0), np.arange(chunk.shape[1])]
         origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
         total += np.where(finite, chunk - origin, 0).sum(axis=0)
         count += finite.sum(axis=0)
-    for chunk in read():
-        yield chunk - origin - total / np.maximum(count, 1)
+    return np.vstack([origin, total / np.maximum(count, 1)])
 
 
 def path_text(path: str | Path) -> str:

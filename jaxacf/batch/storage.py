@@ -13,12 +13,15 @@ from jaxacf.batch.destination import replacing
 from jaxacf.batch.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
 
 _FORMATS = ("parquet", "csv", "npz")
+INDEX_NAME = "_jaxacf.json"  # Readers of Parquet datasets pass over names like this.
 _PART_BYTES = 2**25
 
 
 def read_features(path: str | os.PathLike[str]) -> FeatureTable:
     """Read a table that `jaxacf extract` wrote, as `jaxacf.extract` would have returned it."""
     path = Path(path)
+    if path.is_dir():
+        return _read_dataset(path)
     module = format_of(path)
     try:
         columns, text = module.read(path)
@@ -36,6 +39,16 @@ def read_features(path: str | os.PathLike[str]) -> FeatureTable:
             "upgrade jaxacf"
         )
     return FeatureTable(columns, settings)
+
+
+def _read_dataset(folder: Path) -> FeatureTable:
+    if not (folder / INDEX_NAME).exists():
+        raise ValueError(f"{folder} is not a dataset as jaxacf writes it: it has no {INDEX_NAME}")
+    index = json.loads((folder / INDEX_NAME).read_text(encoding="utf-8"))
+    if not index["parts"]:
+        raise ValueError(f"{folder} is unfinished; run the same jaxacf extract again to finish it")
+    parts = [dict(read_features(folder / name)) for name in index["parts"]]
+    return FeatureTable(concatenate(parts), index["settings"])
 
 
 def write_features(path: Path, rows: Iterable[Columns], settings: dict[str, Any]) -> None:

@@ -1,21 +1,23 @@
-"""Running blocks through the compiled features, on every core or on a GPU."""
+"""Running blocks through the compiled features, on every core or on every GPU."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import cycle
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
+from jaxacf.batch.executors import open_runner
 from jaxacf.batch.features import compute_features
 from jaxacf.batch.packing import Block
 from jaxacf.batch.settings import Settings
 from jaxacf.batch.table import Columns, needs_log_j
 from jaxacf.numerics.cores import ONE_CORE, core_count
 from jaxacf.numerics.status import Status
+from jaxacf.numerics.tiling import default_device
 from jaxacf.projection import circular_family, linear_family
 from jaxacf.series.segmentation import periodic_window
 
@@ -27,12 +29,14 @@ _GPU_THREADS = 2  # One transfers while the other computes.
 _STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
-def choose_device(name: str) -> Any:
-    """The first device of this kind. JAX's default is its GPU, where it has one."""
+def choose_devices(name: str) -> list[Any]:
+    """This machine's devices of one kind. "default" is the one that JAX is set to use just now."""
+    if name == "default":
+        return [default_device()]
     if name not in ("auto", "cpu", "gpu"):
         raise ValueError(f"device must be auto, cpu or gpu, not {name!r}")
     try:
-        return jax.local_devices(backend=None if name == "auto" else name)[0]
+        return jax.local_devices(backend=None if name == "auto" else name)
     except RuntimeError as error:
         raise ValueError(
             f"JAX cannot use the device {name!r}; a GPU needs jaxacf's cuda extra ({error})"
@@ -40,52 +44,42 @@ def choose_device(name: str) -> Any:
 
 
 class Workers:
-    """Threads that share one compiled program. XLA runs each call of it on a single core."""
+    """Threads that deal blocks to each device's program. On a CPU, each call runs on one core."""
 
-    def __init__(self, settings: Settings, device: Any) -> None:
-        self.device = device
+    def __init__(self, settings: Settings, devices: list[Any]) -> None:
+        self._devices = devices
         self._columns = settings.columns
         self._window = periodic_window(settings.window, settings.length)
-        self.block_rows = _block_rows(settings, device)
-        self._program = _compile(
-            (self.block_rows, settings.length),
-            settings.order,
-            settings.method,
-            settings.correction,
-            settings.columns,
-            device,
-        )
-        self.count = self._cpu_threads() if device.platform == "cpu" else _GPU_THREADS
+        self.block_rows = _block_rows(settings, devices[0])
+        shape = self.block_rows, settings.length
+        options = settings.order, settings.method, settings.correction, settings.columns
+        with open_runner(len(devices)) as runner:
+            self._programs = list(runner.in_order(partial(_compile, shape, *options), devices))
+        on_cpu = devices[0].platform == "cpu"
+        self.count = self._cpu_threads() if on_cpu else _GPU_THREADS * len(devices)
 
     def __str__(self) -> str:
-        if self.device.platform != "cpu":
-            return f"gpu ({self.device.device_kind})"
-        return f"cpu ({self.count} thread{'s' * (self.count > 1)})"
+        several = f"{len(self._devices)} devices, " * (len(self._devices) > 1)
+        if self._devices[0].platform != "cpu":
+            return f"gpu ({several}{self._devices[0].device_kind})"
+        return f"cpu ({several}{self.count} thread{'s' * (self.count > 1)})"
 
     def map(self, blocks: Iterable[Block]) -> Iterator[Columns]:
         """Each block's rows, in order. Only a few blocks are held at a time."""
-        pool = ThreadPoolExecutor(self.count)
-        pending: deque[Future[Columns]] = deque()
-        try:
-            for block in blocks:
-                pending.append(pool.submit(self._run, block))
-                if len(pending) > 2 * self.count:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with open_runner(self.count) as runner:
+            yield from runner.in_order(self._run, zip(cycle(self._programs), blocks))
 
-    def _run(self, block: Block) -> Columns:
+    def _run(self, job: tuple[Any, Block]) -> Columns:
+        program, block = job
         with jax.enable_x64(True):  # The mode is per thread.
-            results = jax.device_get(self._program(block.segments, self._window))
+            results = jax.device_get(program(block.segments, self._window))
         rows = len(block.origins["start"])
         # JAX returns a dictionary sorted by key, so the columns are put back in order.
         features = {name: results[name][:rows] for name in (*self._columns, "status")}
         return block.origins | features | {"status": _STATUS_NAMES[features["status"]]}
 
     def _cpu_threads(self) -> int:
-        memory = self._program.memory_analysis()
+        memory = self._programs[0].memory_analysis()
         waiting = 3 * (memory.argument_size_in_bytes + memory.output_size_in_bytes)
         return max(min(core_count(), _HOST_BYTES // (memory.temp_size_in_bytes + waiting)), 1)
 
@@ -121,5 +115,6 @@ def _compile(
 
     options = ONE_CORE if device.platform == "cpu" else None
     with jax.enable_x64(True), jax.default_device(device):
-        arguments = (jax.ShapeDtypeStruct(s, float) for s in (shape, shape[1:]))
+        home = NamedSharding(Mesh([device], "device"), PartitionSpec())
+        arguments = (jax.ShapeDtypeStruct(s, float, sharding=home) for s in (shape, shape[1:]))
         return jax.jit(features).lower(*arguments).compile(options)

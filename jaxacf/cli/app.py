@@ -11,6 +11,7 @@ from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
+from jaxacf.cli.sweep import configs, sweep
 from jaxacf.cli.synth import synth
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +19,8 @@ app.command()(extract)
 app.command()(fit)
 app.command()(crlb)
 app.command()(synth)
+app.command()(sweep)
+app.command()(configs)
 app.command()(demo)
 
 

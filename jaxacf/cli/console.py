@@ -12,6 +12,7 @@ import typer
 FAILED = 1
 REFUSED = 2
 INTERRUPTED = 130
+NOTHING = "nothing was written"
 
 
 def say(line: str, *, error: bool = False) -> None:
@@ -32,8 +33,8 @@ def say_json(result: dict[str, Any]) -> None:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Turn expected failures into one line and an exit code."""
+def plain_errors(kept: str = NOTHING) -> Iterator[None]:
+    """Turn expected failures into one line and an exit code. `kept` says what survives them."""
     try:
         yield
     except ValueError as error:
@@ -41,15 +42,15 @@ def plain_errors() -> Iterator[None]:
             say(cause, error=True)
         raise typer.Exit(REFUSED) from None
     except OSError as error:
-        say(f"nothing was written: {error}", error=True)
+        say(f"{kept}: {error}", error=True)
         raise typer.Exit(FAILED) from None
     except KeyboardInterrupt:
-        say("interrupted; nothing was written", error=True)
+        say(f"interrupted; {kept}", error=True)
         raise typer.Exit(INTERRUPTED) from None
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, what: str) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar, which is drawn only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda _count: None
@@ -59,7 +60,7 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
 
     columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Segments", total=total)
+        task = bar.add_task(what, total=total)
         yield lambda count: bar.advance(task, count)
 
 

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
-from jaxacf.cli.options import Decimal, Signal, TimeAxis
+from jaxacf.cli.console import (
+    FAILED,
+    NOTHING,
+    cache_compilations,
+    counted,
+    plain_errors,
+    progress_bar,
+    say,
+)
+from jaxacf.cli.options import Decimal, Device, Scheduler, Signal, TimeAxis
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import Extraction
@@ -22,7 +30,10 @@ def extract(
         Argument(metavar="INPUT", help="Audio, .npy and text files, and folders.", readable=False),
     ],
     output: Annotated[
-        Path, Option("--output", "-o", help="The table: .parquet, .csv or .npz.", readable=False)
+        Path,
+        Option(
+            "--output", "-o", help="A .parquet, .csv or .npz table, or a folder.", readable=False
+        ),
     ],
     length: Annotated[int, Option(help="Samples per segment.")],
     order: Annotated[int, Option(help="The last lag of the ACF.")],
@@ -56,10 +67,13 @@ def extract(
     allow_mixed_rates: Annotated[
         bool, Option("--allow-mixed-rates", help="Accept inputs at different sample rates.")
     ] = False,
-    device: Annotated[str, Option(help="cpu, gpu, or auto for the GPU if JAX has one.")] = "auto",
+    scheduler: Scheduler = None,
+    device: Device = "auto",
 ) -> None:
     """Write each segment's ACF, AR model and log J to a table."""
-    with plain_errors():
+    to_folder = output.is_dir() or not output.suffix
+    kept = "finished parts are kept, so run it again to go on" if to_folder else NOTHING
+    with plain_errors(kept):
         started = time.perf_counter()
         from jaxacf.batch.destination import check_destination
         from jaxacf.batch.extraction import Extraction
@@ -78,23 +92,29 @@ def extract(
             reading=check_reading(time_axis, sample_rate, signal, decimal),
             allow_mixed_rates=allow_mixed_rates,
         )
-        format_of(output)
-        check_destination(output, inputs)
+        if not to_folder:
+            format_of(output)
+            check_destination(output, inputs)
         cache_compilations()
-        extraction = Extraction(inputs, settings, device)
-        check_destination(output, extraction.inputs.paths)
-        with progress_bar(extraction.expected_rows) as advance:
-            write_features(output, _advancing(extraction, advance), extraction.stored_settings)
+        extraction = Extraction(inputs, settings)
+        with progress_bar(extraction.expected_rows, "Segments") as advance:
+            if to_folder:
+                for count in extraction.fill_folder(output, inputs, device, scheduler):
+                    advance(count)
+            else:
+                check_destination(output, extraction.inputs.paths)
+                rows = _advancing(extraction.rows(device, scheduler), advance)
+                write_features(output, rows, extraction.stored_settings)
 
     _summarise(extraction, output, time.perf_counter() - started)
-    for failure in extraction.inputs.failures:
+    for failure in extraction.failures:
         say(f"could not read {failure}", error=True)
-    if extraction.inputs.failures:
+    if extraction.failures:
         raise typer.Exit(FAILED)
 
 
-def _advancing(extraction: "Extraction", advance: Callable[[int], None]) -> Iterator["Columns"]:
-    for rows in extraction:
+def _advancing(parts: Iterator["Columns"], advance: Callable[[int], None]) -> Iterator["Columns"]:
+    for rows in parts:
         advance(len(rows["status"]))
         yield rows
 
@@ -102,19 +122,21 @@ def _advancing(extraction: "Extraction", advance: Callable[[int], None]) -> Iter
 def _summarise(extraction: "Extraction", output: Path, seconds: float) -> None:
     from jaxacf.numerics.status import Status
 
-    inputs, rows = extraction.inputs, extraction.statuses.total()
+    inputs, rows = extraction.inputs, extraction.tally.statuses.total()
     say(f"Wrote {counted(rows, 'row')} from {counted(len(inputs.sources), 'file')} to {output}")
     for status in Status:
-        if count := extraction.statuses[name := status.name.lower()]:
+        if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
         say(f"Read as the signal: column {', '.join(names)}")
-    say(f"Left over: {counted(extraction.left_over, 'sample')} in no segment")
+    say(f"Left over: {counted(extraction.tally.left_over, 'sample')} in no segment")
     if short := sum(source.samples < extraction.settings.length for source in inputs.sources):
         say(f"Shorter than a segment: {counted(short, 'file')}")
     if inputs.other_files:
         say(f"Skipped: {counted(inputs.other_files, 'file')} of other kinds")
-    say(f"Device: {extraction.workers}")
-    speed = rows / seconds
+    say(f"Device: {extraction.ran_on}")
+    if extraction.reused_rows:
+        say(f"Reused: {counted(extraction.reused_rows, 'row')} from an earlier run")
+    speed = (rows - extraction.reused_rows) / seconds
     decimals = 0 if speed >= 10 else 2
     say(f"Speed: {speed:,.{decimals}f} segments/s ({seconds:.1f} s, start-up included)")

@@ -16,3 +16,7 @@ Decimal = Annotated[
     str | None, Option(help="The decimal mark in text, . or , where the file leaves it in doubt.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(help="cpu, gpu, or auto for the GPUs if JAX has any.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+]

@@ -54,7 +54,7 @@ def synth(
                     f"no segment could be drawn: {failures.most_common()[0][0].message}"
                 )
 
-        with progress_bar(rows) as advance:
+        with progress_bar(rows, "Segments") as advance:
             write_audio(output, score, samples(advance))
 
     seconds = len(score.acf) * score.length / score.sample_rate

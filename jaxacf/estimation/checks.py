@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.bounds import Bound, cramer_rao_bound
-from jaxacf.estimation.estimates import Estimates, collect_estimates
+from jaxacf.estimation.estimates import collect_estimates, moments_of
 from jaxacf.estimation.information import (
     expected_information,
     flat_score,
@@ -174,7 +174,7 @@ def check_estimator(
         names_of(parameters),
     )
     keys = jax.random.split(key, whole_number(draws, "draws", minimum=2))
-    estimates = collect_estimates(estimator, lambda key: draw(key, truth), keys, names)
+    estimates = collect_estimates(estimator, draw, truth, keys)
     now = model_snapshot(log_density, draw, truth)
     scores, *averages = _draw_identities(log_density, draw, now, truth, keys)
 
@@ -188,7 +188,7 @@ def check_estimator(
     return EstimatorCheck(
         ModelCheck(names, *averages),
         estimates.names,
-        *_summarise(estimates, flatten(truth)[0][estimated]),
+        *moments_of(estimates, flatten(truth)[0][estimated]),
         bound,
         bound_errors,
     )
@@ -210,18 +210,6 @@ def _draw_identities(
     scores, curvatures = map_rows(draw, keys, row_size=row_size)
     difference = average(scores[:, :, None] * scores[:, None] - curvatures)
     return scores, average(scores), average_outer(scores), average(curvatures), difference
-
-
-def _summarise(
-    estimates: Estimates, truth: Float[Array, " estimated"]
-) -> tuple[int, int, int, Average, Average, Average]:
-    finite = np.isfinite(estimates.values).all(axis=1)
-    counts = len(finite), int(estimates.failed.sum()), int((~finite).sum())
-    errors = estimates.values[finite] - truth[None]
-    if len(errors) < 2:
-        errors = jnp.full((2, len(truth)), jnp.nan)
-    centred = (errors - errors.mean(axis=0, keepdims=True)) * (1 - 1 / len(errors)) ** -0.5
-    return *counts, average(errors), average_outer(centred), average(errors**2)
 
 
 def _with_errors(average: Average) -> list[str]:

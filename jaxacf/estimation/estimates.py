@@ -1,13 +1,16 @@
-"""Collecting an estimator's results over draws, whatever form it gives them in."""
+"""Collecting an estimator's results over draws, in whatever form, and taking their moments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, PRNGKeyArray
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
 
-from jaxacf.estimation.parameters import names_of
+from jaxacf.estimation.monte_carlo import Average, average, average_outer
+from jaxacf.estimation.parameters import Sampler, names_of, snapshot
 from jaxacf.numerics.rows import map_rows, size_of
 
 
@@ -19,22 +22,58 @@ class Estimates(NamedTuple):
     failed: Bool[np.ndarray, " draws"]
 
 
+class Moments(NamedTuple):
+    """The counts of fits, and the moments of all those that gave finite values."""
+
+    fits: int
+    failed: int
+    without_estimate: int
+    bias: Average
+    covariance: Average
+    mean_squared_error: Average
+
+
+def moments_of(estimates: Estimates, truth: Float[ArrayLike, " estimated"]) -> Moments:
+    """Compare estimates with the true values."""
+    finite = np.isfinite(estimates.values).all(axis=1)
+    errors: Any = estimates.values[finite] - np.asarray(truth)
+    if len(errors) < 2:
+        errors = np.full((2, errors.shape[1]), np.nan)
+    centred = (errors - errors.mean(axis=0)) * (1 - 1 / len(errors)) ** -0.5
+    counts = len(finite), int(estimates.failed.sum()), int((~finite).sum())
+    return Moments(*counts, average(errors), average_outer(centred), average(errors**2))
+
+
 def collect_estimates(
-    estimator: Any, draw: Callable[[PRNGKeyArray], Any], keys: PRNGKeyArray, names: tuple[str, ...]
+    estimator: Any, sampler: Sampler, truth: PyTree, keys: PRNGKeyArray
 ) -> Estimates:
     """Run a JAX or NumPy estimator on a draw for each key, or read estimates already made."""
+    names = names_of(truth)
     if not callable(estimator):
         return _match(np.asarray(estimator) if isinstance(estimator, list) else estimator, names)
-    data = jax.eval_shape(draw, keys[0])
-    traced = jax.jit(lambda x: estimator(x))  # a new function, which cannot have a stale trace
     try:
-        jax.eval_shape(traced, data)
+        now = snapshot(lambda key, truth: estimator(sampler(key, truth)), keys[0], truth)
     except Exception:  # NumPy code fails on traced values in many ways. Real faults recur below.
-        return _run_on_host(estimator, jax.jit(draw), keys, names)
-    run = jax.jit(
-        lambda keys: map_rows(lambda key: traced(draw(key)), keys, row_size=size_of(data))
-    )
-    return _match(run(keys), names)
+        draw = partial(_draw, sampler, snapshot(sampler, keys[0], truth), truth)
+        return _run_on_host(estimator, draw, keys, names)
+    return _match(_run_traced(estimator, sampler, now, truth, keys), names)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _draw(sampler: Sampler, _now: Hashable, truth: PyTree, key: PRNGKeyArray) -> Any:
+    return sampler(key, truth)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _run_traced(
+    estimator: Callable[[Any], Any],
+    sampler: Sampler,
+    _now: Hashable,
+    truth: PyTree,
+    keys: PRNGKeyArray,
+) -> Any:
+    size = size_of(jax.eval_shape(sampler, keys[0], truth))
+    return map_rows(lambda key: estimator(sampler(key, truth)), keys, row_size=size)
 
 
 def _run_on_host(

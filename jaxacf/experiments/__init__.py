@@ -1,1 +1,1 @@
-"""Synthetic signals and plots."""
+"""Configs, sweeps and plots."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 import jax
 import jax.numpy as jnp
@@ -92,21 +93,19 @@ def unused_samples(samples: int, length: int, hop: int) -> int:
 
 
 def wrap_around(
-    chunks: Iterable[Float[np.ndarray, "time channels"]], length: int, hop: int
+    chunks: Iterable[Float[np.ndarray, "time channels"]],
+    from_start: Iterable[Float[np.ndarray, "time channels"]],
+    length: int,
+    hop: int,
 ) -> Iterator[Float[np.ndarray, "time channels"]]:
-    """The stream up to its last whole hop, and then as much of its start as the segments need."""
-    start = rest = None
+    """The chunks up to their last whole hop, and then the start that the last segments need."""
+    rest = None
     for chunk in chunks:
-        start = (
-            chunk[:length]
-            if start is None
-            else np.concatenate([start, chunk[: length - len(start)]])
-        )
         rest = chunk if rest is None else np.concatenate([rest, chunk])
         whole, rest = np.split(rest, [len(rest) - len(rest) % hop])
         yield whole
-    if start is not None and len(start) == length:
-        yield start[: length - hop]
+    for _, segments in islice(cut_segments(from_start, length, hop), 1):
+        yield segments[0].T[: length - hop]
 
 
 def cut_segments(

@@ -2,13 +2,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from approximation import exact_lag_one_logpdf
 from numpy.testing import assert_allclose
 from scipy.linalg import toeplitz
 from scipy.stats import chi2, multivariate_normal, ncx2
 
 import jaxacf
 from jaxacf import Forms, Status, acf_forms, cross_correlation_forms, quadratic_logpdf
+from jaxacf.experiments.exact import exact_lag_one_logpdf
 
 
 def test_linear_forms_are_exact(random):

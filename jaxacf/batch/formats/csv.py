@@ -32,10 +32,15 @@ def write(path: Path, parts: Iterator[Columns], settings: str) -> None:
                     flat |= {f"{name}_{lag}": column for lag, column in lags}
                 else:
                     flat[name] = values
-            flat["source"] = pc.replace_substring_regex(part["source"], _NEEDS_APOSTROPHE, r"'\1")
+            flat["source"] = as_text(part["source"])
             flat["settings"] = [None if index else settings] + [None] * (len(part["source"]) - 1)
             options = pyarrow.csv.WriteOptions(include_header=index == 0)
             pyarrow.csv.write_csv(pa.table(flat), file, options)
+
+
+def as_text(cells: Any) -> Any:
+    """The cells, marked so that a spreadsheet keeps them as text."""
+    return pc.replace_substring_regex(cells, _NEEDS_APOSTROPHE, r"'\1")
 
 
 def read(path: Path) -> tuple[Columns, str | None]:

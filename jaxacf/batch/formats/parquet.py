@@ -41,6 +41,12 @@ def read(path: Path) -> tuple[Columns, str | None]:
     return {name: _to_numpy(table[name]) for name in table.column_names}, settings.decode()
 
 
+def read_settings(path: Path) -> bytes | None:
+    """The settings alone, from the file's footer."""
+    with path.open("rb") as file:
+        return (pq.read_schema(file).metadata or {}).get(_SETTINGS_KEY)
+
+
 def _to_arrow(values: np.ndarray) -> pa.Array:
     if values.ndim == 1:
         return pa.array(values)

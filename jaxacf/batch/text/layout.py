@@ -23,7 +23,9 @@ class Layout:
     blank_is_gap: bool  # False where every sample has a date or time, which a blank row lacks
     samples: int
 
-    def chunks(self, size: int, channels: slice) -> Iterator[Float[np.ndarray, "time channels"]]:
+    def chunks(
+        self, size: int, channels: slice, skip: int
+    ) -> Iterator[Float[np.ndarray, "time channels"]]:
         """The samples, at most `size` at a time, with NaN for each gap."""
         for first, cells in read_cells(self.path, self.decimal):
             index = first + np.arange(len(cells[0]))
@@ -32,6 +34,7 @@ class Layout:
                 kept &= any_filled(cells)
             columns = [numbers(cells[signal.position - 1]) for signal in self.signals[channels]]
             samples = np.stack(columns, axis=1)[kept]
+            samples, skip = samples[skip:], max(skip - len(samples), 0)
             yield from (samples[start : start + size] for start in range(0, len(samples), size))
 
 

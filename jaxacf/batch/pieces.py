@@ -1,0 +1,102 @@
+"""Stretches of sources, and the rows that they give."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxacf.batch.packing import Run, pack
+from jaxacf.batch.settings import Settings
+from jaxacf.batch.sources import Chunks, Source, channel_levels
+from jaxacf.batch.table import Columns, Failure
+from jaxacf.batch.workers import Workers
+from jaxacf.series.segmentation import cut_segments, unused_samples, wrap_around
+
+_CHUNK_SAMPLES = 2**18
+_MAX_CHUNK_SAMPLES = 2**22
+
+
+class Piece(NamedTuple):
+    """A source's segments from number `first` up to `stop`, or to its end."""
+
+    source: Source
+    first: int = 0
+    stop: int | None = None
+    levels: Float[np.ndarray, "2 channels"] | None = None  # of the whole source, if already known
+
+
+@dataclass
+class Tally:
+    """What became of some pieces."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    left_over: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        """Take in another's counts."""
+        self.statuses.update(other.statuses)
+        self.left_over += other.left_over
+        self.failures += other.failures
+
+
+def rows_of(
+    pieces: Iterable[Piece], settings: Settings, workers: Workers, tally: Tally
+) -> Iterator[Columns]:
+    """The pieces' rows in order. A source that breaks keeps its earlier rows."""
+    runs = (run for piece in pieces for run in _runs(piece, settings, tally))
+    for rows in workers.map(pack(runs, workers.block_rows, settings.length, settings.hop)):
+        tally.statuses.update(rows["status"].tolist())
+        yield rows
+
+
+def source_levels(source: Source, length: int) -> Float[np.ndarray, "2 channels"]:
+    """Two terms that add up to each channel's mean."""
+    size, groups = _channel_groups(source, length)
+    return np.hstack([channel_levels(source.chunks(size, group, 0)) for group in groups])
+
+
+def _channel_groups(source: Source, length: int) -> tuple[int, list[slice]]:
+    """The samples in a chunk, which spans a segment, and the channels to read at a time."""
+    width = min(source.channels, _MAX_CHUNK_SAMPLES // length)
+    groups = [slice(first, first + width) for first in range(0, source.channels, width)]
+    return max(_CHUNK_SAMPLES // width, length), groups
+
+
+def _runs(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:
+    source, length, hop = piece.source, settings.length, settings.hop
+    size, groups = _channel_groups(source, length)
+    offset = reached = piece.first * hop
+    levels = piece.levels
+
+    def read(group: slice, start: int) -> Chunks:
+        for chunk in source.chunks(size, group, start):
+            yield chunk if levels is None else chunk - levels[0, group] - levels[1, group]
+
+    def counted(chunks: Chunks) -> Chunks:
+        nonlocal reached
+        reached = offset
+        for chunk in chunks:
+            reached += len(chunk)
+            yield chunk
+
+    try:
+        if settings.remove_dc and levels is None:
+            levels = source_levels(source, length)
+        for group in groups:
+            chunks = counted(read(group, offset))
+            if settings.wraps:
+                chunks = wrap_around(chunks, read(group, 0), length, hop)
+            for start, segments in cut_segments(chunks, length, hop):
+                wanted = None if piece.stop is None else piece.stop - piece.first - start // hop
+                yield Run(source, offset + start, group.start, segments[:wanted])
+                if wanted is not None and wanted <= len(segments):
+                    break
+    except (OSError, ValueError) as error:
+        kept = f" (its samples up to {reached:,} were used)" if reached > offset else ""
+        tally.failures.append(Failure(source.name, f"{error}{kept}"))
+    if piece.stop is None:
+        tally.left_over += source.channels * unused_samples(reached, length, hop)

@@ -1,0 +1,86 @@
+"""`jaxacf sweep` and `jaxacf configs`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
+from jaxacf.cli.options import Device, Scheduler
+
+
+def sweep(
+    config: Annotated[
+        Path, Argument(help="A TOML file, or the name of a shipped config.", readable=False)
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The folder for the results.", readable=False)
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        Option(
+            "--input", help="Files or folders, in place of the config's inputs.", readable=False
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the config and list its cells.")
+    ] = False,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+) -> None:
+    """Run an experiment over a grid of settings. Running it again does only what is missing."""
+    with plain_errors(kept="finished cells are kept, so run it again to go on"):
+        started = time.perf_counter()
+        if output is None and not dry_run:
+            raise ValueError("name a folder for the results with -o, or pass --dry-run")
+        from jaxacf.experiments.config import read_config
+        from jaxacf.experiments.results import check_folder, settings_row, write_results
+        from jaxacf.experiments.sweep import Cell, plan_cells, run_cells, stored_outcome
+
+        cache_compilations()
+        checked = read_config(config, inputs)
+        cells = plan_cells(checked)
+        outcomes = {cell.name: output and stored_outcome(cell, output) for cell in cells}
+        missing = [cell for cell in cells if not outcomes[cell.name]]
+
+        def described(cell: Cell) -> str:
+            settings = settings_row(cell)
+            return (
+                ", ".join(f"{key} = {settings[key]}" for key in checked.varied) or "the only cell"
+            )
+
+        if dry_run or output is None:
+            for cell in cells:
+                say(described(cell) + " (done)" * bool(outcomes[cell.name]))
+            say(f"{counted(len(cells), 'cell')} of {checked.experiment}, {len(missing):,} to run")
+            return
+        check_folder(output)
+        failures = 0
+        with progress_bar(len(missing), "Cells") as advance:
+            for cell, outcome in run_cells(checked, missing, output, scheduler, device):
+                outcomes[cell.name] = outcome
+                advance(1)
+                if outcome.error:
+                    failures += 1
+                    say(f"{described(cell)}: {outcome.error}", error=True)
+        write_results(
+            output, checked, [(cell, found) for cell in cells if (found := outcomes[cell.name])]
+        )
+
+    say(
+        f"Ran {counted(len(missing), 'cell')} ({failures:,} failed) and reused "
+        f"{len(cells) - len(missing):,} in {time.perf_counter() - started:.1f} s"
+    )
+    say(f"Wrote results.parquet, results.csv, plot.png, plot.pdf and resolved.json to {output}")
+    if failures:
+        raise typer.Exit(FAILED)
+
+
+def configs(folder: Annotated[Path, Argument(help="Where to put them.", readable=False)]) -> None:
+    """Copy the shipped sweep configs, to edit. Files that exist are left as they are."""
+    with plain_errors():
+        from jaxacf.experiments.shipped import copy_configs
+
+        say(f"Copied {counted(len(copy_configs(folder)), 'file')} to {folder}")

@@ -1,0 +1,137 @@
+"""Reading a sweep's config, and checking every cell before any work."""
+
+import difflib
+import math
+import sys
+import tomllib
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from jaxacf.experiments.shipped import find_config
+from jaxacf.experiments.studies import STUDIES
+from jaxacf.experiments.study import Study
+
+MAX_CELLS = 10_000
+_TOP_KEYS = ("experiment", "seed", "settings", "grid")
+
+
+class Config(NamedTuple):
+    """A checked config."""
+
+    path: Path
+    experiment: str
+    seed: int
+    varied: tuple[str, ...]  # the grid's keys
+    cells: list[Study]
+
+
+def read_config(named: Path, inputs: list[Path] | None = None) -> Config:
+    """`inputs` replaces the config's own. A fault raises ValueError with its key and remedy."""
+    path = find_config(named)
+    try:
+        return _check(path, tomllib.loads(path.read_text(encoding="utf-8-sig")), inputs)
+    except OSError as error:
+        raise ValueError(f"could not read {named}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise ValueError(f"{named} is not valid TOML in UTF-8: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{named}: {error}") from None
+
+
+def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def allow_imports_from(folder: Path) -> None:
+    """Let a config name modules that lie beside it. Installed ones keep their precedence."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _check(path: Path, document: dict[str, Any], inputs: list[Path] | None) -> Config:
+    for key in document.keys() - _TOP_KEYS:
+        raise ValueError(
+            f"{_unknown('top-level key', key, _TOP_KEYS)}. Settings go under [settings] or [grid]"
+        )
+    experiment, seed = document.get("experiment"), document.get("seed", 0)
+    if not isinstance(experiment, str) or experiment not in STUDIES:
+        raise ValueError(_unknown("experiment", str(experiment), tuple(STUDIES)))
+    if type(seed) is not int:
+        raise ValueError(f"seed must be a whole number, not {seed!r}")
+    fixed, grid = (_table(document, name) for name in ("settings", "grid"))
+    for key, values in grid.items():
+        if key in fixed:
+            raise ValueError(f"{key} is under both [settings] and [grid]; keep one")
+        if not isinstance(values, list) or not values:
+            raise ValueError(
+                f"{key} under [grid] must list its values, as in {key} = [{values or '...'}]"
+            )
+    if (count := math.prod(map(len, grid.values()))) > MAX_CELLS:
+        raise ValueError(f"the grid's {count:,} cells are past the limit, {MAX_CELLS:,}; split it")
+    if inputs:
+        grid.pop("inputs", None)
+        fixed["inputs"] = [str(named.absolute()) for named in inputs]
+
+    allow_imports_from(path.parent)
+    points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
+    cells = [_cell(STUDIES[experiment], fixed, point, path.parent) for point in points]
+    distinct = {cell.model_dump_json(): cell for cell in cells}
+    return Config(path, experiment, seed, tuple(grid), list(distinct.values()))
+
+
+def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(table := document.get(name, {}), dict):
+        raise ValueError(f"{name} must be a table, headed [{name}]")
+    return flatten(table)
+
+
+def _cell(study: type[Study], fixed: dict[str, Any], point: dict[str, Any], folder: Path) -> Study:
+    settings: dict[str, Any] = {}
+    for key, value in (fixed | point).items():
+        outer, _, inner = key.partition(".")
+        earlier = settings.get(outer)
+        settings[outer] = (
+            {**(earlier if isinstance(earlier, dict) else {}), inner: value} if inner else value
+        )
+    if isinstance(paths := settings.get("inputs"), list):
+        settings["inputs"] = [
+            str(folder / Path(p).expanduser()) if isinstance(p, str) else p for p in paths
+        ]
+    try:
+        return study.model_validate(settings)
+    except ValidationError as errors:
+        error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    if not error["loc"]:
+        where = ", ".join(f"{key} = {value!r}" for key, value in point.items())
+        raise ValueError(f"the cell {where} cannot run: {error['ctx']['error']}".replace("  ", " "))
+    key = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        raise ValueError(_unknown("setting", key, tuple(study.model_fields)))
+    if error["type"] == "missing":
+        raise ValueError(f"{key} is missing; add it under [settings] or [grid]")
+    hint = (
+        ". Under [grid], list such lists" if error["type"] == "list_type" and key in point else ""
+    )
+    hint = (
+        ". To vary it, move it under [grid]"
+        if isinstance(error["input"], list) and key in fixed
+        else hint
+    )
+    raise ValueError(
+        f"{key} cannot be {error['input']!r}: {error['msg'].replace('Input', 'it')}{hint}"
+    )
+
+
+def _unknown(what: str, name: str, choices: tuple[str, ...]) -> str:
+    if close := difflib.get_close_matches(name.lower(), choices, n=1):
+        return f"there is no {what} {name!r}; write {close[0]!r} if you meant that"
+    return f"there is no {what} {name!r}; choose from {', '.join(choices)}"

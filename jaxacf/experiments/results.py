@@ -1,0 +1,78 @@
+"""A sweep's table, picture and record of how it was made."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from jaxacf import __version__
+from jaxacf.batch.destination import replacing
+from jaxacf.batch.formats.csv import as_text
+from jaxacf.experiments.config import Config, flatten
+from jaxacf.experiments.study import Row
+from jaxacf.experiments.sweep import CELLS, SWEEP_FORMAT_VERSION, Cell, Outcome
+from jaxacf.experiments.sweep_figure import sweep_figure
+
+_FILES = ("results.parquet", "results.csv", "resolved.json", "plot.png", "plot.pdf")
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder in which a sweep would replace files that no sweep wrote."""
+    if folder.is_file():
+        raise ValueError(f"cannot write a sweep to {folder}: it is a file")
+    if not (folder / CELLS).is_dir():
+        for name in filter(lambda name: (folder / name).exists(), _FILES):
+            raise ValueError(f"{folder} has a {name} that no sweep wrote; choose another folder")
+
+
+def settings_row(cell: Cell) -> Row:
+    """A cell's settings, with each list as JSON text."""
+    settings = flatten(cell.study.model_dump())
+    return {
+        k: json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v
+        for k, v in settings.items()
+    }
+
+
+def write_results(folder: Path, config: Config, outcomes: list[tuple[Cell, Outcome]]) -> None:
+    """Write every file but the cells' own."""
+    rows = [
+        settings_row(cell)
+        | row
+        | {"status": "failed" if error else "ok", "error": error, "cell": cell.name}
+        for cell, (found, error) in outcomes
+        for row in found or [{}]
+    ]
+    names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    columns["error"] = pa.array(columns["error"], pa.string())
+    record = {
+        "format_version": SWEEP_FORMAT_VERSION,
+        "experiment": config.experiment,
+        "seed": config.seed,
+        "grid": config.varied,
+        "versions": {"python": platform.python_version(), "jaxacf": __version__}
+        | {name: version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
+    }
+    table = pa.table(columns, metadata={"jaxacf_sweep": json.dumps(record)})
+    cells = [
+        {"cell": c.name, "seed": c.seed, "settings": c.study.model_dump()} for c, _ in outcomes
+    ]
+
+    with replacing(folder / "results.parquet") as partial, partial.open("wb") as file:
+        pyarrow.parquet.write_table(table, file)
+    with replacing(folder / "results.csv") as partial, partial.open("wb") as file:
+        safe = [as_text(c) if pa.types.is_string(c.type) else c for c in table.columns]
+        pyarrow.csv.write_csv(pa.table(safe, table.column_names), file)
+    with replacing(folder / "resolved.json") as partial:
+        partial.write_text(json.dumps(record | {"cells": cells}, indent=2), encoding="utf-8")
+
+    good = [row for row in rows if row["status"] == "ok"]
+    figure = sweep_figure(good, config.cells[0].plot, config.varied)
+    for kind in ("png", "pdf"):
+        with replacing(folder / f"plot.{kind}") as partial:
+            figure.savefig(partial, format=kind, dpi=200)

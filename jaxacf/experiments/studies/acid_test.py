@@ -1,0 +1,77 @@
+"""How close a projected likelihood comes to the true one."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+from pydantic import Field, model_validator
+
+from jaxacf.estimation.mixture import fit_mixture
+from jaxacf.experiments.study import Count, Draws, Measure, Plot, Row, Study, check_size, with_error
+from jaxacf.numerics.arguments import order_below
+from jaxacf.projection.j_function import project
+from jaxacf.projection.methods import check_method
+from jaxacf.series.arma import simulate_arma
+from jaxacf.series.likelihood import arma_logpdf
+from jaxacf.series.log_area import acf_to_lar
+
+
+class AcidTest(Study):
+    """Draws from an AR(2) process with one pair of poles."""
+
+    method: str = "ar"
+    length: Count = 128
+    order: Annotated[int, Field(ge=0)] = 2
+    radius: Annotated[float, Field(ge=0, lt=1)] = 0.95
+    angle: float = 0.8
+    draws: Draws = 16_384
+    components: Count = 4
+
+    plot = Plot(
+        "radius",
+        (
+            Measure("mean", "Mean of log G − log p (nats)"),  # noqa: RUF001
+            Measure("deviation", "Its standard deviation (nats)", log=True),
+        ),
+        panels="length",
+    )
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        check_method(self.method, self.length, order_below(self.order, self.length))
+        check_size(self.draws, self.length)
+        if self.draws < 2 * self.components * (self.order + 2):
+            raise ValueError("there are too few draws to fit so many components")
+        return self
+
+    def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
+        for_draws, for_mixture = jax.random.split(key)
+        ar = [2 * self.radius * math.cos(self.angle), -(self.radius**2)]
+        x = simulate_arma(for_draws, self.length, ar=ar, shape=(self.draws,))
+        acf, log_j, status = project(x, self.order, method=self.method)
+        lar, log_jacobian, _ = acf_to_lar(acf)
+        log_j_lar = np.add(log_j, log_jacobian)
+        projected = held_out_log_likelihood(for_mixture, np.array(lar), log_j_lar, self.components)
+        errors = projected - np.array(arma_logpdf(x, ar=ar))[1::2]
+        errors = errors[np.isfinite(errors)]
+        deviation, root = errors.std(ddof=1), math.sqrt(len(errors))
+        spread = np.std((errors - errors.mean()) ** 2) / (2 * deviation)
+        return [
+            with_error("mean", errors.mean(), deviation / root)
+            | with_error("deviation", deviation, spread / root)
+            | {"flagged": int(np.count_nonzero(status))}
+        ]
+
+
+def held_out_log_likelihood(
+    key: PRNGKeyArray,
+    lar: Float[np.ndarray, "rows lags"],
+    log_j: Float[np.ndarray, " rows"],
+    components: int,
+) -> Float[np.ndarray, " half"]:
+    """log J + log g for the odd rows, with g fitted to the even ones. Flagged rows are NaN."""
+    mixture = fit_mixture(key, lar[::2], 1.0 * np.isfinite(log_j[::2]), components)
+    return log_j[1::2] + np.array(mixture.log_density(lar[1::2]))

@@ -1,0 +1,93 @@
+"""Extraction at many settings, scored by held-out projected likelihood."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from pydantic import model_validator
+
+from jaxacf.batch.extraction import Extraction
+from jaxacf.batch.settings import Settings, check_reading, check_settings
+from jaxacf.batch.storage import write_features
+from jaxacf.batch.table import Columns
+from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
+from jaxacf.experiments.studies.acid_test import held_out_log_likelihood
+from jaxacf.experiments.study import Count, Measure, Plot, Row, Study, with_error
+
+_SCORED_ROWS = 2**14
+_MADE_UP_SECONDS = 60
+
+
+class ExtractGrid(Study):
+    """The options are those of `extract`. With no inputs, a minute of speech is made up."""
+
+    inputs: list[str] = []  # noqa: RUF012 (pydantic copies defaults.)
+    length: Count = 256
+    order: int = 12
+    method: str = "ar"
+    hop: int | None = None
+    window: str = "none"
+    remove_dc: bool = False
+    time_axis: int | None = None
+    sample_rate: float | None = None
+    signal: list[str] = []  # noqa: RUF012
+    decimal: str | None = None
+    allow_mixed_rates: bool = False
+    components: Count = 4
+
+    plot = Plot(
+        "order",
+        (Measure("per_sample", "Held-out log-likelihood (nats a sample)"),),
+        panels="method",
+    )
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        self._settings()
+        if missing := [path for path in self.files() if not path.exists()]:
+            raise ValueError(f"inputs names {missing[0]}, which does not exist; correct the path")
+        return self
+
+    def _settings(self) -> Settings:
+        reading = check_reading(self.time_axis, self.sample_rate, self.signal, self.decimal)
+        shared = {"length", "order", "method", "hop", "window", "remove_dc", "allow_mixed_rates"}
+        return check_settings(
+            **self.model_dump(include=shared), correction=False, columns=None, reading=reading
+        )
+
+    def files(self) -> list[Path]:
+        return list(map(Path, self.inputs))
+
+    def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
+        made_up = (speech_like(SAMPLE_RATE, seed=seed) for seed in range(_MADE_UP_SECONDS))
+        extraction = Extraction(self.inputs or made_up, self._settings())
+        stride = -(-extraction.expected_rows // _SCORED_ROWS)
+        scored: list[Any] = []
+
+        def sampled() -> Iterator[Columns]:
+            seen = 0
+            for rows in extraction.rows("default"):
+                scored.append(
+                    np.column_stack([rows["log_j_lar"], rows["lar"]])[
+                        -seen % stride :: stride
+                    ].copy()
+                )
+                seen += len(rows["status"])
+                yield rows
+
+        table = stem.with_suffix(".parquet")
+        write_features(table, sampled(), extraction.stored_settings)
+        statuses, features = extraction.tally.statuses, np.concatenate(scored)
+        row = {
+            "rows": statuses.total(),
+            "ok_rows": statuses["ok"],
+            "table": f"{table.parent.name}/{table.name}",
+        }
+        row["unreadable_files"] = len(extraction.failures)
+        if np.isfinite(features[::2, 0]).sum() < 2 * self.components * (self.order + 2):
+            return [row | with_error("per_sample", np.nan, np.nan)]
+        scores = held_out_log_likelihood(key, features[:, 1:], features[:, 0], self.components)
+        scores = scores[np.isfinite(scores)] / self.length
+        return [row | with_error("per_sample", scores.mean(), scores.std() / len(scores) ** 0.5)]

@@ -1,0 +1,60 @@
+"""What a sweep needs to know of an experiment."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from jaxtyping import PRNGKeyArray
+from pydantic import BaseModel, ConfigDict, Field
+
+Row = dict[str, Any]
+Count = Annotated[int, Field(ge=1)]
+Draws = Annotated[int, Field(ge=10)]
+Positive = Annotated[float, Field(gt=0)]
+
+_MAX_SAMPLES = 2**26  # drawn by one cell
+
+
+class Measure(NamedTuple):
+    """A column to plot. Its error bars are in the column of the same name with `_error` added."""
+
+    column: str
+    label: str
+    log: bool = False
+    beside: str | None = None  # a column to draw with it, dashed
+
+
+class Plot(NamedTuple):
+    """One row of panels for each measure. Whatever else varies tells the lines apart."""
+
+    x: str
+    measures: tuple[Measure, ...]
+    panels: str | None = None
+    log_x: bool = False
+
+
+class Study(BaseModel):
+    """The settings of one cell, and how to run it. Validators refuse a cell that cannot run."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+    plot: ClassVar[Plot]
+
+    @abstractmethod
+    def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
+        """The cell's results. Any file that it keeps is named `stem` plus an extension."""
+
+    def files(self) -> list[Path]:
+        """The files and folders that the results depend on."""
+        return []
+
+
+def check_size(draws: int, length: int) -> None:
+    """Refuse a cell that would not fit in memory."""
+    if draws * length > _MAX_SAMPLES:
+        raise ValueError(f"draws times length is past the limit, {_MAX_SAMPLES:,}; use fewer draws")
+
+
+def with_error(name: str, value: Any, standard_error: Any) -> Row:
+    """A Monte Carlo result as two columns."""
+    return {name: float(value), f"{name}_error": float(standard_error)}
