@@ -2,16 +2,16 @@
 
 import doctest
 import re
-import shlex
-import subprocess
-import sys
+from contextlib import chdir
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import jaxacf
+from jaxacf.cli.app import app
 from jaxacf.experiments.signals import speech_like
 
 ROOT = Path(__file__).parents[1]
@@ -34,11 +34,15 @@ def workspace(tmp_path_factory):
         comments="",
     )
     text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-    for command in set(re.findall(r"^jaxacf \w+ .*", text, re.MULTILINE)):
-        subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=folder, check=True)
+    # A command for a cluster needs one; tests/cli/test_cluster.py runs those.
+    for command in re.findall(r"^jaxacf (?!.*--scheduler)(.*)", text, re.MULTILINE):
+        with chdir(folder):
+            result = CliRunner().invoke(app, command)
+        assert result.exit_code == 0, (command, result.output)
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
@@ -47,6 +51,7 @@ def test_page(page, workspace, monkeypatch):
         assert (page.parent / target).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", jaxacf.__all__)
 def test_docstring(name):
     finder = doctest.DocTestFinder(recurse=False)

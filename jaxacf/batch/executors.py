@@ -2,9 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -59,7 +67,10 @@ def open_runner(threads: int, scheduler: str | None = None) -> Iterator[Runner]:
     with _connect(scheduler) as client:
         slots = sum(client.nthreads().values())
         # Spare slots give work to workers that join later.
-        yield Runner(client.get_executor(pure=False), 2 * slots)
+        try:
+            yield Runner(client.get_executor(pure=False), 2 * slots)
+        except (CancelledError, import_module("distributed").KilledWorker) as error:
+            raise OSError(f"the cluster dropped a task ({error!r})") from None
 
 
 def _connect(scheduler: str) -> Any:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -48,15 +49,19 @@ def sweep_figure(rows: list[Row], plot: Plot, varied: tuple[str, ...]) -> Figure
             for line, points in _grouped(members, line_keys).items():
                 if line in styles:
                     _draw(axes, sorted(points, key=lambda row: row[x]), x, measure, styles[line])
-            axes.set_yscale("log" if measure.log else "linear")
+            # A logarithmic axis needs a decade to have any labels worth reading.
+            values = [row[measure.column] for row in (rows if shared else members)]
+            if measure.log and np.nanmax(values) > 10 * np.nanmin(values):
+                axes.set_yscale("log")
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
         column[0].set_title(_label(panel_keys, panel), fontsize=10)
-        column[-1].set_xlabel(_AXIS_LABELS.get(x, _plain(x)))
+        column[-1].set_xlabel(_AXIS_LABELS.get(x, _plain(x).capitalize()))
     for axes, measure in zip(grid[:, 0], plot.measures, strict=True):
         axes.set_ylabel(measure.label)
     if plot.log_x and x == plot.x:
         grid[0, 0].set_xscale("log")
+    if type(rows[0][x]) is int:
         ticks = sorted({row[x] for row in rows})
         grid[0, 0].set_xticks(ticks := ticks[:: len(ticks) // 8 + 1], map(str, ticks))
         grid[0, 0].xaxis.set_minor_locator(NullLocator())
@@ -79,7 +84,10 @@ def _draw(axes: Axes, points: list[Row], x: str, measure: Measure, style: dict[s
 
     places = [_plain(place) if isinstance(place, str) else place for place in values(x)]
     errors = values(f"{measure.column}_error")
-    axes.errorbar(places, values(measure.column), errors, markersize=3.5, linewidth=1, **style)
+    line = "none" if measure.beside else "-"  # A line would hide the bound.
+    axes.errorbar(
+        places, values(measure.column), errors, linestyle=line, markersize=3.5, linewidth=1, **style
+    )
     if measure.beside:
         axes.plot(
             places, values(measure.beside), "--", color=style["color"], linewidth=1, alpha=0.7
@@ -98,7 +106,7 @@ def _label(keys: list[str], values: tuple[Any, ...]) -> str:
         value if isinstance(value, str) and value[:1] != "[" else f"{key} = {value}"
         for key, value in zip(keys, values, strict=True)
     )
-    return _plain(", ".join(parts))
+    return _plain(", ".join(parts)).replace("yule walker", "Yule-Walker")
 
 
 def _plain(text: str) -> str:

@@ -1,21 +1,26 @@
 """A user's model and estimator, beside the bound."""
 
+import importlib
 import inspect
 import pkgutil
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 import jax
 from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 
+from jaxacf.batch.sources import file_version
 from jaxacf.estimation.checks import check_estimator
 from jaxacf.estimation.estimates import Moments
 from jaxacf.estimation.information import sampler_of
 from jaxacf.estimation.parameters import as_floats
 from jaxacf.experiments.studies.bounds import BOUND_PLOT, bound_rows
 from jaxacf.experiments.study import Count, Draws, Row, Study, check_size
+
+_loaded_versions: dict[ModuleType, str] = {}
 
 
 class OwnModel(Study):
@@ -33,7 +38,7 @@ class OwnModel(Study):
     def _possible(self) -> Self:
         check_size(self.draws, self.length)
         _load("estimator", self.estimator)
-        log_density, sampler = _model(self.model, self.length)
+        log_density, sampler = _model(_load("model", self.model), self.length)
 
         def fault(parameters: dict[str, Any]) -> str | None:
             def use(key: PRNGKeyArray, values: Any) -> Any:
@@ -60,7 +65,7 @@ class OwnModel(Study):
         return [Path(inspect.getfile(module)) for module in modules]
 
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
-        log_density, sampler = _model(self.model, self.length)
+        log_density, sampler = _model(_load("model", self.model), self.length)
         estimator, truth = _load("estimator", self.estimator), _as_arrays(self.parameters)
         check = check_estimator(
             log_density, truth, estimator, key=key, sampler=sampler, draws=self.draws
@@ -75,19 +80,19 @@ def _as_arrays(parameters: dict[str, Any]) -> Any:
 
 
 @cache  # The same object each time lets cells share their compilations.
-def _model(name: str, length: int) -> tuple[Any, Any]:
-    make = _load("model", name)
+def _model(make: Any, length: int) -> tuple[Any, Any]:
     try:
         with jax.enable_x64(True):
             made = make(length)
     except Exception as error:
-        raise ValueError(f"model {name} failed for length {length}: {error!r}") from None
+        raise ValueError(f"the model failed for length {length}: {error!r}") from None
     return made if isinstance(made, tuple) else (made, None)
 
 
 def _load(key: str, name: str) -> Any:
     try:
         with jax.enable_x64(True):
+            _refresh(importlib.import_module(name.partition(":")[0]))
             found = pkgutil.resolve_name(name)
     except Exception as error:
         raise ValueError(
@@ -97,3 +102,11 @@ def _load(key: str, name: str) -> Any:
     if not callable(found) or ":" not in name:
         raise ValueError(f"{key} {name!r} is not a function; write module:function")
     return found
+
+
+def _refresh(module: ModuleType) -> None:
+    """A cluster's workers outlive a sweep, and would go on running a module's old code."""
+    version = file_version(Path(inspect.getfile(module)))
+    if _loaded_versions.setdefault(module, version) != version:
+        importlib.reload(module)
+        _loaded_versions[module] = version

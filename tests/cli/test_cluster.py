@@ -1,0 +1,181 @@
+"""Datasets, several devices and real Dask clusters all give the local run's rows."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+import soundfile
+from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
+
+import jaxacf
+from jaxacf.cli.app import app
+
+QUICK = "--length 48 --order 3 --columns acf --time-axis 0"
+
+
+def run(command):
+    return CliRunner().invoke(app, command)
+
+
+def assert_same_rows(first, second):
+    first, second = jaxacf.read_features(first), jaxacf.read_features(second)
+    assert (first.settings, list(first)) == (second.settings, list(second))
+    for name in first:
+        assert_array_equal(first[name], second[name])
+
+
+@pytest.fixture(autouse=True)
+def signals(tmp_path, monkeypatch, random):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jaxacf.batch.tasks._TASK_SAMPLES", 2**13)
+    Path("in").mkdir()
+    for name in ("a.wav", "b.ogg", "c.flac"):
+        soundfile.write(f"in/{name}", random.normal(0.1, 0.1, (20_001, 2)), 8000)
+    for index, length in enumerate([10, 100, 30_000]):
+        np.save(f"in/{index}.npy", random.standard_normal(length))
+    np.savetxt("x.csv", random.standard_normal(20_000))
+
+
+@pytest.mark.parametrize("options", ["", "--hop 70", "--hop 20 --remove-dc", "--window hanning-3"])
+def test_split_files_give_the_same_rows(options):
+    whole, split = (run(f"extract in x.csv -o {o} {QUICK} {options}") for o in ("t.npz", "parts"))
+    assert_same_rows("t.npz", "parts")
+    assert whole.stdout.splitlines()[1:-1] == split.stdout.splitlines()[1:-1]
+    assert len(list(Path("parts").glob("part-*"))) > 9
+
+
+def test_a_dataset_resumes_and_follows_its_inputs(random):
+    command = f"extract in -o parts {QUICK}"
+    run(command)
+    parts = sorted(Path("parts").glob("part-*"))
+    written = [part.stat().st_mtime_ns for part in parts]
+    parts[0].unlink()
+    parts[1].write_bytes(b"broken")
+    assert "Reused:" in run(command).stdout
+    assert [part.stat().st_mtime_ns for part in parts[2:]] == written[2:]
+
+    np.save("in/2.npy", random.standard_normal(20_000))
+    run(command)
+    run(f"extract in -o t.npz {QUICK}")
+    assert_same_rows("t.npz", "parts")
+    assert pyarrow.parquet.read_table("parts").num_rows == jaxacf.read_features("t.npz").num_rows
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("in -o parts --hop 7", "made with hop 48, not 7"),
+        ("x.csv -o parts", "made with inputs"),
+        ("x.csv -o in", "not an empty folder"),
+    ],
+)
+def test_a_folder_with_other_contents_is_refused(command, cause):
+    run(f"extract in -o parts {QUICK}")
+    before = sorted(Path().rglob("*"))
+    assert cause in run(f"extract {command} {QUICK}").stderr
+    assert sorted(Path().rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_every_local_device_is_used():
+    code = """
+import jax, jaxacf, numpy as np
+from jaxacf.batch.workers import Workers
+used, run = set(), Workers._run
+def spy(self, job):
+    with jax.enable_x64(True):
+        used.update(job[0](job[1].segments, self._window)["acf"].devices())
+    return run(self, job)
+Workers._run = spy
+x = np.sin(np.arange(2_000_000) ** 1.5)
+np.save("acf.npy", jaxacf.extract(x, length=48, order=3, columns="acf", device="cpu")["acf"])
+print(len(used))
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"3\n"
+    x = np.sin(np.arange(2_000_000) ** 1.5)
+    alone = jaxacf.extract(x, length=48, order=3, columns="acf", device="cpu")
+    assert_array_equal(np.load("acf.npy"), alone["acf"])
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A scheduler and two worker processes on loopback, in a folder of their own."""
+    distributed = pytest.importorskip("distributed")
+    home = tmp_path_factory.mktemp("cluster")
+    shared = [
+        "--scheduler-file=s.json",
+        "--host=127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+    ]
+    roles = [["scheduler", "--port=0"], *[["worker", "--nthreads=1", "--no-nanny"]] * 2]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *role, *shared], cwd=home) for role in roles
+    ]
+    try:
+        with distributed.Client(
+            scheduler_file=str(home / "s.json"), set_as_default=False
+        ) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads((home / "s.json").read_text())["address"], processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def run_and_kill(command, worker, finished, total):
+    """Kill the worker once a first result is on disk, and check that work remained."""
+    counts = []
+
+    def watch():
+        while not list(Path().glob(finished)):
+            time.sleep(0.002)
+        worker.kill()
+        counts.append(len(list(Path().glob(finished))))
+
+    threading.Thread(target=watch, daemon=True).start()
+    result = run(command)
+    assert result.exit_code == 0, result.output
+    assert counts[0] < total
+
+
+@pytest.mark.slow
+def test_extract_survives_a_killed_worker(cluster, random):
+    address, worker = cluster
+    np.save("long.npy", random.standard_normal(2**20))
+    command = "extract long.npy in --length 48 --order 3 --method circular --remove-dc"
+    run_and_kill(f"{command} -o parts --scheduler {address}", worker, "parts/part-*", 100)
+    run(f"{command} -o t.parquet --scheduler {address}")
+    run(f"{command} -o local.parquet")
+    assert_same_rows("parts", "local.parquet")
+    assert_same_rows("t.parquet", "local.parquet")
+
+
+@pytest.mark.slow
+def test_a_sweep_survives_a_killed_worker(cluster):
+    address, worker = cluster
+    run_and_kill(f"sweep own_model -o far --scheduler {address}", worker, "far/cells/*.json", 8)
+    run("sweep own_model -o near")
+    assert Path("far/results.csv").read_text() == Path("near/results.csv").read_text()
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_does_not_answer(monkeypatch):
+    monkeypatch.setattr("jaxacf.batch.executors._CONNECT_SECONDS", 1)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        result = run(f"extract in -o t.npz {QUICK} --scheduler {address}")
+    assert result.exit_code == 2
+    assert result.stderr.startswith("error: no Dask scheduler")
