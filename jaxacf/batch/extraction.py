@@ -43,7 +43,8 @@ def extract(
     A file that cannot be read gives a warning and an entry in the table's `failures`.
 
     Args:
-        source: An audio, `.npy` or text file, a folder, an array, or a list of these.
+        source: An audio, NumPy, MATLAB, Parquet or text file, a folder, an array, or a list
+            of these.
         length: Samples per segment.
         order: The last lag of the ACF.
         hop: Samples from one segment's start to the next. The default is `length`.
@@ -54,9 +55,9 @@ def extract(
         remove_dc: Subtract each channel's overall mean first.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
-        sample_rate: The rate to record for arrays and text, in hertz. Nothing is resampled.
-        signal: The columns of a text file to read as channels, by name or by position from 1.
-            The default is its one column of numbers that is not a time or an index.
+        sample_rate: The rate to record for inputs that have none, in hertz. Nothing is resampled.
+        signal: The columns or variables to read as channels, by name or by position from 1.
+            The default is the only one with numbers that is not a time or an index.
         decimal: The decimal mark in text, "." or ",", where the file leaves it in doubt.
         allow_mixed_rates: Accept inputs at different sample rates.
         device: "cpu", "gpu", or "auto" for the GPUs where JAX has any.

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxacf.batch.readers import KINDS, open_file
+from jaxacf.batch.readers.arrays import open_array
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.sources import SUFFIXES, TEXT_SUFFIXES, Source, open_array, open_file, path_text
+from jaxacf.batch.sources import NoSignalError, Reading, Source, path_text
 from jaxacf.batch.table import Failure
 
 
@@ -22,7 +24,7 @@ class Inputs:
     sources: list[Source] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)  # of the sources that are files
-    other_files: int = 0  # in folders, with no signal's extension
+    other_files: int = 0  # in folders, that are not signals
 
     def fail(self, name: str, cause: Exception | str) -> None:
         """Record why an input could not be read."""
@@ -35,12 +37,9 @@ def find_inputs(named: Any, settings: Settings) -> Inputs:
     several = _is_collection(named)
     for index, item in enumerate(named if several else [named]):
         if isinstance(item, str | os.PathLike):
-            for path in signal_files(Path(item), inputs):
-                try:
-                    inputs.sources.append(open_file(path, settings.reading))
-                    inputs.paths.append(path)
-                except (OSError, ValueError) as error:
-                    inputs.fail(path_text(path), error)
+            # Path.is_dir raises where it may not look.
+            open_path = _open_folder if os.path.isdir(item) else _open_file  # noqa: PTH112
+            open_path(Path(item), settings.reading, inputs)
         else:
             name = f"array[{index}]" if several else "array"
             load = partial(np.asanyarray, np.asanyarray(item))
@@ -58,10 +57,30 @@ def _is_collection(named: Any) -> bool:
     return isinstance(named, Iterator)
 
 
-def signal_files(path: Path, inputs: Inputs) -> list[Path]:
-    """The file itself, or the signals in a folder. `inputs` records what was passed over."""
-    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look.)
-        return [path]
+def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True) -> bool:
+    """Returns False for a stray, which is a file in a folder that holds no signal."""
+    try:
+        inputs.sources.append(open_file(path, reading))
+        inputs.paths.append(path)
+    except (OSError, ValueError) as error:
+        if isinstance(error, NoSignalError) and not named:
+            return False
+        inputs.fail(path_text(path), error)
+    return True
+
+
+def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
+    files = files_in(folder, inputs)
+    for kind in KINDS:
+        paths = (path for path in files if path.suffix.lower() in kind)
+        if opened := sum(_open_file(path, reading, inputs, named=False) for path in paths):
+            inputs.other_files += len(files) - opened
+            return
+    inputs.fail(path_text(folder), "the folder holds no audio or other signal file")
+
+
+def files_in(path: Path, inputs: Inputs) -> list[Path]:
+    """The files in a folder and below it, in order. `inputs` records what could not be listed."""
     files, visited = [], set()
     for folder, subfolders, names in os.walk(
         path, onerror=lambda error: inputs.fail(path_text(error.filename), error), followlinks=True
@@ -73,16 +92,7 @@ def signal_files(path: Path, inputs: Inputs) -> list[Path]:
             continue
         visited.add(real)
         files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-    # Beside recordings, text files are notes and labels.
-    found = _with_suffix(files, SUFFIXES) or _with_suffix(files, TEXT_SUFFIXES)
-    inputs.other_files += len(files) - len(found)
-    if not found:
-        inputs.fail(path_text(path), "the folder holds no audio, .npy or text file")
-    return found
-
-
-def _with_suffix(files: list[Path], suffixes: frozenset[str]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in suffixes]
+    return files
 
 
 def _check_rates(sources: list[Source], settings: Settings) -> None:
@@ -99,5 +109,5 @@ def _check_rates(sources: list[Source], settings: Settings) -> None:
         if settings.reading.sample_rate not in (None, rate):
             raise ValueError(
                 f"{name} is at {rate:g} Hz, not {settings.reading.sample_rate:g} Hz. "
-                "The sample rate option only labels arrays and text; nothing is resampled"
+                "The sample rate option only labels inputs that have none; nothing is resampled"
             )

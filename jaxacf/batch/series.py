@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from jaxacf.batch.sources import Reading, open_file, path_text
+from jaxacf.batch.readers import open_file
+from jaxacf.batch.sources import Reading, path_text
 
 _CHUNK_SAMPLES = 2**18
 
@@ -28,10 +29,10 @@ def read_series(
         chunks = source.chunks(
             max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1), 0
         )
-        samples = np.concatenate([np.empty(0), *(chunk[:, 0].copy() for chunk in chunks)])
+        samples = np.concatenate([np.empty(0), *(np.array(chunk[:, 0]) for chunk in chunks)])
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ValueError(f"could not read {path_text(path)}: {cause}") from None
-    if source.channel_names:
-        return samples, f"{source.name}, column {source.channel_names[index]}"
+    if len(source.channel_names) == source.channels:
+        return samples, f"{source.name}, {source.channel_names[index]}"
     return samples, source.name + f", channel {index}" * (source.channels > 1)

@@ -44,6 +44,9 @@ def plain_errors(kept: str = NOTHING) -> Iterator[None]:
     except OSError as error:
         say(f"{kept}: {error}", error=True)
         raise typer.Exit(FAILED) from None
+    except MemoryError:
+        say(f"out of memory; {kept}", error=True)
+        raise typer.Exit(FAILED) from None
     except KeyboardInterrupt:
         say(f"interrupted; {kept}", error=True)
         raise typer.Exit(INTERRUPTED) from None

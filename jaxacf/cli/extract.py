@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 def extract(
     inputs: Annotated[
         list[Path],
-        Argument(metavar="INPUT", help="Audio, .npy and text files, and folders.", readable=False),
+        Argument(
+            metavar="INPUT",
+            help="Audio, NumPy, MATLAB, Parquet and text files, and folders.",
+            readable=False,
+        ),
     ],
     output: Annotated[
         Path,
@@ -60,7 +64,7 @@ def extract(
     ] = None,
     time_axis: TimeAxis = None,
     sample_rate: Annotated[
-        float | None, Option(help="The rate to record for .npy and text files, in hertz.")
+        float | None, Option(help="The rate to record for files that have none, in hertz.")
     ] = None,
     signal: Signal = None,
     decimal: Decimal = None,
@@ -128,12 +132,12 @@ def _summarise(extraction: "Extraction", output: Path, seconds: float) -> None:
         if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
-        say(f"Read as the signal: column {', '.join(names)}")
+        say(f"Read as the signal: {', '.join(names)}")
     say(f"Left over: {counted(extraction.tally.left_over, 'sample')} in no segment")
     if short := sum(source.samples < extraction.settings.length for source in inputs.sources):
         say(f"Shorter than a segment: {counted(short, 'file')}")
     if inputs.other_files:
-        say(f"Skipped: {counted(inputs.other_files, 'file')} of other kinds")
+        say(f"Skipped: {counted(inputs.other_files, 'file')} of other kinds; name one to read it")
     say(f"Device: {extraction.ran_on}")
     if extraction.reused_rows:
         say(f"Reused: {counted(extraction.reused_rows, 'row')} from an earlier run")

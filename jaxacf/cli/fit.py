@@ -19,7 +19,9 @@ _LISTED = 5
 
 
 def fit(
-    file: Annotated[Path, Argument(help="An audio, .npy, CSV or text file.", readable=False)],
+    file: Annotated[
+        Path, Argument(help="An audio, NumPy, MATLAB, Parquet or text file.", readable=False)
+    ],
     ar_order: Annotated[
         str | None,
         Option("--ar-order", "-p", help="An order, or a range such as 0-5.", show_default=False),

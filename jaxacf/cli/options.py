@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-TimeAxis = Annotated[int | None, Option(help="Which axis of a 2-D .npy file is time: 0 or 1.")]
+TimeAxis = Annotated[int | None, Option(help="Which axis of a 2-D array is time: 0 or 1.")]
 Signal = Annotated[
     list[str] | None,
     Option(
-        help="A text file's column to read, by name or by position from 1.",
+        help="The column or variable to read, by name or by position from 1.",
         show_default="its one signal",
     ),
 ]

@@ -14,7 +14,8 @@ import numpy as np
 from jaxacf import __version__
 from jaxacf.batch.destination import replacing
 from jaxacf.batch.executors import open_runner
-from jaxacf.batch.inputs import Inputs, signal_files
+from jaxacf.batch.inputs import Inputs, files_in
+from jaxacf.batch.readers import KINDS
 from jaxacf.batch.sources import file_version
 from jaxacf.batch.tasks import digest
 from jaxacf.batch.workers import choose_devices
@@ -50,7 +51,8 @@ def plan_cells(config: Config) -> list[Cell]:
 
     @cache
     def versions(path: Path) -> str:
-        files = signal_files(path, Inputs())
+        found = files_in(path, Inputs()) if path.is_dir() else [path]
+        files = [file for file in found if file.suffix.lower() in KINDS[0]] or found
         return digest([(str(file), file.exists() and file_version(file)) for file in files])
 
     cells = []

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxacf import extract
-from jaxacf.batch import extraction
+from jaxacf.batch import pieces
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -44,7 +44,7 @@ def test_every_encoding_gives_the_same_features(tmp_path, audio, name, options):
 
 @pytest.mark.parametrize("name", ["a.mp3", "a.ogg", "a.flac"])
 def test_compressed_audio_streams_as_it_decodes_whole(tmp_path, random, monkeypatch, name):
-    monkeypatch.setattr(extraction, "_CHUNK_SAMPLES", 5000)
+    monkeypatch.setattr(pieces, "_CHUNK_SAMPLES", 5000)
     soundfile.write(tmp_path / name, 0.1 * random.standard_normal(40_000), 16_000)
     whole, _ = soundfile.read(tmp_path / name)
     assert_allclose(acf_of(tmp_path / name)["acf"], acf_of(whole)["acf"], atol=1e-8)
@@ -104,7 +104,7 @@ def test_each_unreadable_file_is_named_and_the_rest_are_read(tmp_path, audio):
 
 
 def test_a_file_that_breaks_part_way_is_named(tmp_path, random, monkeypatch):
-    monkeypatch.setattr(extraction, "_CHUNK_SAMPLES", 6400)
+    monkeypatch.setattr(pieces, "_CHUNK_SAMPLES", 6400)
     path = tmp_path / "cut.flac"
     soundfile.write(path, 0.1 * random.standard_normal(64_000), 8000)
     whole = acf_of(path)

@@ -1,5 +1,6 @@
 """Finding the samples in a text table, and then streaming them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from jaxacf.batch.text.cells import any_filled, numbers, read_cells
-from jaxacf.batch.text.columns import Column, choose_signals, heading_rows
+from jaxacf.batch.readers.text.cells import any_filled, numbers, read_cells
+from jaxacf.batch.readers.text.columns import Column, choose_columns, heading_rows
+from jaxacf.batch.sources import Reading, Source
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Layout:
             yield from (samples[start : start + size] for start in range(0, len(samples), size))
 
 
+def open_source(name: str, path: Path, reading: Reading) -> Source:
+    """The table's one signal, or the columns named."""
+    layout = find_layout(path, reading.signal, reading.decimal)
+    names = tuple(f"column {signal.name}" for signal in layout.signals)
+    rate = reading.sample_rate or math.nan
+    return Source(name, "text", layout.samples, len(names), rate, layout.chunks, names)
+
+
 def find_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layout:
     """Read a file through once. Raises ValueError unless its signals are plain to see."""
     columns: list[Column] = []
@@ -55,7 +65,7 @@ def find_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layou
         stop = first + int(filled[-1]) + 1 if len(filled) else stop
 
     _check_rows(columns, decimal)
-    signals = choose_signals(columns, wanted)
+    signals = choose_columns(columns, wanted)
     for signal in signals:
         signal.check_samples(decimal)
     labelled = any(

@@ -92,4 +92,11 @@ def _plain_copy(path: Path) -> Iterator[Path]:
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return duckdb.connect(
+        config={
+            "threads": 1,
+            "memory_limit": "192MB",
+            "temp_directory": "",
+            "autoinstall_known_extensions": False,
+        }
+    )
