@@ -96,7 +96,7 @@ def _runs(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:
                 if wanted is not None and wanted <= len(segments):
                     break
     except (OSError, ValueError) as error:
-        kept = f" (its samples up to {reached:,} were used)" if reached > offset else ""
+        kept = f" (its first {reached:,} samples were used)" if reached > offset else ""
         tally.failures.append(Failure(source.name, f"{error}{kept}"))
     if piece.stop is None:
         tally.left_over += source.channels * unused_samples(reached, length, hop)

@@ -63,6 +63,8 @@ def _check(path: Path, document: dict[str, Any], inputs: list[Path] | None) -> C
             f"{_unknown('top-level key', key, _TOP_KEYS)}. Settings go under [settings] or [grid]"
         )
     experiment, seed = document.get("experiment"), document.get("seed", 0)
+    if experiment is None:
+        raise ValueError(f'it must name an experiment, as in experiment = "{next(iter(STUDIES))}"')
     if not isinstance(experiment, str) or experiment not in STUDIES:
         raise ValueError(_unknown("experiment", str(experiment), tuple(STUDIES)))
     if type(seed) is not int:
