@@ -30,6 +30,11 @@ if TYPE_CHECKING:
     from jaxacf.estimation.information import observed_information as observed_information
     from jaxacf.estimation.information import score as score
     from jaxacf.estimation.orders import fit_arma_orders as fit_arma_orders
+    from jaxacf.models.classifier import ClassSpecificClassifier as ClassSpecificClassifier
+    from jaxacf.models.hmm import MultiResolutionHMM as MultiResolutionHMM
+    from jaxacf.models.storage import load_model as load_model
+    from jaxacf.models.storage import save_model as save_model
+    from jaxacf.models.transformer import ProjectionFeatures as ProjectionFeatures
     from jaxacf.numerics.status import Status as Status
     from jaxacf.projection.chain import chain as chain
     from jaxacf.projection.chain import invertible as invertible
@@ -64,10 +69,13 @@ if TYPE_CHECKING:
 # Names load on first use, so `--help` needs no JAX and the core needs no file libraries.
 _HOMES = {
     "Bound": "estimation.bounds",
+    "ClassSpecificClassifier": "models.classifier",
     "FeatureTable": "batch.table",
     "Forms": "projection.forms",
     "GaussianModel": "estimation.gaussian",
     "Information": "estimation.information",
+    "MultiResolutionHMM": "models.hmm",
+    "ProjectionFeatures": "models.transformer",
     "Status": "numerics.status",
     "acf_forms": "projection.forms",
     "acf_logpdf": "projection.density",
@@ -94,6 +102,7 @@ _HOMES = {
     "invertible": "projection.chain",
     "lar_to_acf": "series.log_area",
     "levinson": "series.autoregression",
+    "load_model": "models.storage",
     "maximum_a_posteriori": "estimation.fits",
     "maximum_entropy_spectrum": "projection.spectrum",
     "maximum_likelihood": "estimation.fits",
@@ -106,6 +115,7 @@ _HOMES = {
     "quadratic_logpdf": "projection.quadratic",
     "read_features": "batch.storage",
     "reflection_to_lar": "series.log_area",
+    "save_model": "models.storage",
     "score": "estimation.information",
     "segment": "series.segmentation",
     "simulate_arma": "series.arma",

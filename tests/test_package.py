@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jaxacf
 
-LAYERS = ["numerics", "series", "estimation", "projection", "batch", "experiments", "cli"]
+LAYERS = ["numerics", "series", "estimation", "projection", "batch", "models", "experiments", "cli"]
 CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
 
 

@@ -5,6 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from jaxacf.batch.formats.csv import as_text
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:
@@ -30,3 +36,18 @@ def replacing(path: Path) -> Iterator[Path]:
         if target.exists():
             partial.chmod(target.stat().st_mode)  # A private file stays private.
         partial.replace(target)
+
+
+def check_csv_destination(path: Path, inputs: Iterable[Path]) -> None:
+    """The same checks for a CSV table."""
+    if path.suffix.lower() != ".csv":
+        raise ValueError(f"{path} must end in .csv")
+    check_destination(path, inputs)
+
+
+def write_csv(path: Path, columns: Any) -> None:
+    """Write a small table, in which text stays text."""
+    table = pa.table(columns)
+    safe = [as_text(c) if pa.types.is_string(c.type) else c for c in table.columns]
+    with replacing(path) as partial, partial.open("wb") as file:
+        pyarrow.csv.write_csv(pa.table(safe, table.column_names), file)

@@ -33,18 +33,24 @@ class Inputs:
 
 def find_inputs(named: Any, settings: Settings) -> Inputs:
     """Read every header. A bad file is recorded; a bad array, or clashing rates, raises."""
+    inputs = open_inputs(named, settings.reading)
+    _check_rates(inputs.sources, settings)
+    return inputs
+
+
+def open_inputs(named: Any, reading: Reading) -> Inputs:
+    """The same, at any mix of rates."""
     inputs = Inputs()
     several = _is_collection(named)
     for index, item in enumerate(named if several else [named]):
         if isinstance(item, str | os.PathLike):
             # Path.is_dir raises where it may not look.
             open_path = _open_folder if os.path.isdir(item) else _open_file  # noqa: PTH112
-            open_path(Path(item), settings.reading, inputs)
+            open_path(Path(item), reading, inputs)
         else:
             name = f"array[{index}]" if several else "array"
             load = partial(np.asanyarray, np.asanyarray(item))
-            inputs.sources.append(open_array(name, load, settings.reading))
-    _check_rates(inputs.sources, settings)
+            inputs.sources.append(open_array(name, load, reading))
     return inputs
 
 

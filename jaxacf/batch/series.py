@@ -6,9 +6,19 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxacf.batch.readers import open_file
-from jaxacf.batch.sources import Reading, path_text
+from jaxacf.batch.sources import Reading, Source, path_text
 
 _CHUNK_SAMPLES = 2**18
+
+
+def whole_channel(source: Source, channel: int | None) -> Float[np.ndarray, " time"]:
+    """The samples of this channel, or of the only one."""
+    if channel is None and source.channels > 1:
+        raise ValueError(f"it has {source.channels} channels; choose one with --channel")
+    if not 0 <= (index := channel or 0) < source.channels:
+        raise ValueError(f"its channels are 0 to {source.channels - 1}, not {channel}")
+    chunks = source.chunks(max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1), 0)
+    return np.concatenate([np.empty(0), *(np.array(chunk[:, 0]) for chunk in chunks)])
 
 
 def read_series(
@@ -17,22 +27,16 @@ def read_series(
     """The samples, with NaN for gaps, and a description of where they came from."""
     try:
         source = open_file(path, reading)
-        if channel is None and source.channels > 1:
-            raise ValueError(f"it has {source.channels} channels; choose one with --channel")
-        if not 0 <= (index := channel or 0) < source.channels:
-            raise ValueError(f"its channels are 0 to {source.channels - 1}, not {channel}")
         if source.samples > most_samples:
             raise ValueError(
                 f"its {source.samples:,} samples are past the limit for these orders, "
                 f"{most_samples:,}; fit fewer orders or a part of the signal"
             )
-        chunks = source.chunks(
-            max(_CHUNK_SAMPLES // source.channels, 1), slice(index, index + 1), 0
-        )
-        samples = np.concatenate([np.empty(0), *(np.array(chunk[:, 0]) for chunk in chunks)])
+        samples = whole_channel(source, channel)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ValueError(f"could not read {path_text(path)}: {cause}") from None
+    index = channel or 0
     if len(source.channel_names) == source.channels:
         return samples, f"{source.name}, {source.channel_names[index]}"
     return samples, source.name + f", channel {index}" * (source.channels > 1)

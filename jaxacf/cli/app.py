@@ -7,18 +7,24 @@ from typing import Annotated
 import typer
 
 from jaxacf import __version__
+from jaxacf.cli.classify import classify
 from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
+from jaxacf.cli.segment import segment
 from jaxacf.cli.sweep import configs, sweep
 from jaxacf.cli.synth import synth
+from jaxacf.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(extract)
 app.command()(fit)
 app.command()(crlb)
 app.command()(synth)
+app.command()(train)
+app.command()(classify)
+app.command()(segment)
 app.command()(sweep)
 app.command()(configs)
 app.command()(demo)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from jaxacf.cli.console import (
     FAILED,
@@ -17,7 +17,7 @@ from jaxacf.cli.console import (
     progress_bar,
     say,
 )
-from jaxacf.cli.options import Decimal, Device, Scheduler, Signal, TimeAxis
+from jaxacf.cli.options import Decimal, Device, Inputs, SampleRate, Scheduler, Signal, TimeAxis
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import Extraction
@@ -25,14 +25,7 @@ if TYPE_CHECKING:
 
 
 def extract(
-    inputs: Annotated[
-        list[Path],
-        Argument(
-            metavar="INPUT",
-            help="Audio, NumPy, MATLAB, Parquet and text files, and folders.",
-            readable=False,
-        ),
-    ],
+    inputs: Inputs,
     output: Annotated[
         Path,
         Option(
@@ -63,9 +56,7 @@ def extract(
         ),
     ] = None,
     time_axis: TimeAxis = None,
-    sample_rate: Annotated[
-        float | None, Option(help="The rate to record for files that have none, in hertz.")
-    ] = None,
+    sample_rate: SampleRate = None,
     signal: Signal = None,
     decimal: Decimal = None,
     allow_mixed_rates: Annotated[

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, say, say_json, say_lines
-from jaxacf.cli.options import AsJson, Decimal, Signal, TimeAxis
+from jaxacf.cli.options import AsJson, Channel, Decimal, Signal, TimeAxis
 
 if TYPE_CHECKING:
     from jaxacf.estimation.arma_fit import ARMAFit
@@ -38,7 +38,7 @@ def fit(
     criterion: Annotated[str, Option(help="What chooses from a range: aic or bic.")] = "aic",
     mean: Annotated[bool, Option(help="Estimate the mean, or take it as zero.")] = True,
     signal: Signal = None,
-    channel: Annotated[int | None, Option(help="The channel to fit, counted from 0.")] = None,
+    channel: Channel = None,
     time_axis: TimeAxis = None,
     decimal: Decimal = None,
     as_json: AsJson = False,

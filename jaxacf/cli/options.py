@@ -1,9 +1,28 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+Inputs = Annotated[
+    list[Path],
+    Argument(
+        metavar="INPUT",
+        help="Audio, NumPy, MATLAB, Parquet and text files, and folders.",
+        readable=False,
+    ),
+]
+SampleRate = Annotated[float | None, Option(help="The rate of files that have none, in hertz.")]
+Channel = Annotated[int | None, Option(help="The channel to use, counted from 0.")]
+Lengths = Annotated[str, Option(help="Segment lengths, separated by commas.")]
+Orders = Annotated[
+    str | None,
+    Option(
+        help="Orders to choose from; for an HMM, one or one a length.",
+        show_default="4,8,12, or 8 in an HMM",
+    ),
+]
 TimeAxis = Annotated[int | None, Option(help="Which axis of a 2-D array is time: 0 or 1.")]
 Signal = Annotated[
     list[str] | None,
@@ -20,3 +39,11 @@ Device = Annotated[str, Option(help="cpu, gpu, or auto for the GPUs if JAX has a
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
 ]
+
+
+def whole_numbers(text: str, option: str) -> list[int]:
+    """A list such as 64,128."""
+    words = text.replace(",", " ").split()
+    if not words or not all(map(str.isdecimal, words)):
+        raise ValueError(f"{option} takes whole numbers such as 64,128, not {text!r}")
+    return list(map(int, words))

@@ -2,16 +2,18 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxacf.numerics.small_matrix import inverse_root
+from jaxacf.numerics.status import where_rows
 
-_FLOOR = 1e-6  # Each component keeps this share of the overall variance, so none can collapse.
+_EMPTY = 1e-100  # A component with less weight than this is left as it is.
 
 
 class Mixture(NamedTuple):
@@ -21,9 +23,15 @@ class Mixture(NamedTuple):
     means: Float[Array, "components size"]
     covariances: Float[Array, "components size size"]
 
-    def log_density(self, points: Float[Array, "points size"]) -> Float[Array, " points"]:
+    def log_density(self, points: Float[ArrayLike, "points size"]) -> Float[Array, " points"]:
         """The mixture's log-density at each point."""
-        return _log_density(self, points)
+        return jax.nn.logsumexp(_joint(self, points), axis=0)
+
+    def memberships(
+        self, points: Float[ArrayLike, "points size"]
+    ) -> Float[Array, "components points"]:
+        """The probability that each point came from each component."""
+        return jax.nn.softmax(_joint(self, points), axis=0)
 
 
 @partial(jax.jit, static_argnames=("components", "steps"))
@@ -32,33 +40,49 @@ def fit_mixture(
     points: Float[Array, "points size"],
     weights: Float[Array, " points"],
     components: int,
+    floor: float = 1e-6,
     steps: int = 100,
 ) -> Mixture:
-    """A point of weight zero is ignored, even if it is NaN."""
-    points, weights = jnp.where(weights[:, None] > 0, points, 0), weights / weights.sum()
-    variances = weights @ (points - (weights @ points)[None]) ** 2
-
-    def maximise(memberships: Float[Array, "components points"]) -> Mixture:
-        masses = memberships * weights[None]
-        shares = jnp.maximum(masses.sum(axis=1), jnp.finfo(points.dtype).tiny)
-        means = masses @ points / shares[:, None]
-        offsets = points.T[None] - means[..., None]
-        scatter = (offsets * masses[:, None]) @ offsets.swapaxes(1, 2) / shares[:, None, None]
-        return Mixture(jnp.log(shares), means, scatter + _FLOOR * jnp.diag(variances)[None])
-
-    def improve(_: int, mixture: Mixture) -> Mixture:
-        return maximise(jax.nn.softmax(_joint(mixture, points), axis=0))
-
-    seeds = jax.random.choice(key, points, (components,), replace=False, p=weights)
+    """Start from some of the points. `improve_mixture` describes the weights and the floor."""
+    points, shares = jnp.where(weights[:, None] > 0, points, 0), weights / weights.sum()
+    variances = shares @ (points - (shares @ points)[None]) ** 2 + floor
+    seeds = jax.random.choice(key, points, (components,), replace=False, p=shares)
     spread = jnp.broadcast_to(jnp.diag(variances), (components, *variances.shape * 2))
-    return lax.fori_loop(0, steps, improve, Mixture(jnp.zeros(components), seeds, spread))
+    start = Mixture(jnp.full(components, -math.log(components), points.dtype), seeds, spread)
+    return lax.fori_loop(
+        0, steps, lambda _, old: improve_mixture(old, points, weights, floor), start
+    )
+
+
+def improve_mixture(
+    mixture: Mixture,
+    points: Float[Array, "points size"],
+    weights: Float[Array, " points"],
+    floor: Any,
+) -> Mixture:
+    """One step, which cannot lower the weighted likelihood.
+
+    A point of weight zero is ignored, even if it is NaN. No variance can fall below `floor`.
+    """
+    points = jnp.where(weights[:, None] > 0, points, 0)
+    masses = mixture.memberships(points) * weights[None]
+    totals = masses.sum(axis=1)
+
+    def refit(mass: Float[Array, " points"]) -> tuple[Array, Array]:
+        mass /= jnp.maximum(mass.sum(), _EMPTY)
+        offsets = points - (mean := mass @ points)[None]
+        # Raising only the low eigenvalues gives the best covariance that respects the floor.
+        values, vectors = jnp.linalg.eigh((offsets * mass[:, None]).T @ offsets)
+        return mean, (vectors * jnp.maximum(values, floor)[None]) @ vectors.T
+
+    means, covariances = where_rows(totals > _EMPTY, lax.map(refit, masses), mixture[1:])
+    log_shares = jnp.where(
+        totals.sum() > _EMPTY, jnp.log(totals / totals.sum()), mixture.log_shares
+    )
+    return Mixture(log_shares, means, covariances)
 
 
 @jax.jit
-def _log_density(mixture: Mixture, points: Float[Array, "points size"]) -> Float[Array, " points"]:
-    return jax.nn.logsumexp(_joint(mixture, points), axis=0)
-
-
 def _joint(
     mixture: Mixture, points: Float[Array, "points size"]
 ) -> Float[Array, "components points"]:

@@ -1,13 +1,20 @@
 """Pictures of results."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from jaxtyping import Float
 from matplotlib.figure import Figure
+from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxacf.batch.table import FeatureTable
 
+if TYPE_CHECKING:
+    from jaxacf.models.hmm import Segmentation
+
 _SPECTRUM_POINTS = 512
 _RANGE_DB = 80
+_MOST_COLUMNS = 4000
 
 
 def feature_figure(signal: Float[np.ndarray, " samples"], table: FeatureTable) -> Figure:
@@ -31,4 +38,35 @@ def feature_figure(signal: Float[np.ndarray, " samples"], table: FeatureTable) -
 
     log_j.plot(centres, table["log_j"])
     log_j.set(title=f"log J of {length}-sample segments", xlabel="Time (s)", ylabel="log J (nats)")
+    return figure
+
+
+def segmentation_figure(
+    signal: Float[np.ndarray, " samples"], rate: float | None, stretches: "Segmentation"
+) -> Figure:
+    """The states as a band of colours, with their boundaries drawn down over the spectrogram."""
+    size = min(256, len(signal))
+    hop = max(size // 4, len(signal) // _MOST_COLUMNS, 1)
+    windows = sliding_window_view(np.nan_to_num(signal, posinf=0, neginf=0), size)[::hop]
+    power = abs(np.fft.rfft(windows * np.hanning(size))).T ** 2
+    decibels = 10 * np.log10(np.maximum(power / power.max(), 10 ** (-_RANGE_DB / 10)))
+    unit = rate or 1
+
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    band, spectrogram = figure.subplots(2, sharex=True, height_ratios=[1, 8])
+    extent = (size - hop) / 2 / unit, (len(windows) * hop + (size - hop) / 2) / unit, 0, unit / 2
+    image = spectrogram.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap="magma")
+    figure.colorbar(image, ax=spectrogram, label="Power (dB)", pad=0.01)
+    spectrogram.vlines(
+        np.union1d(stretches.start, stretches.end) / unit, 0, unit / 2, "white", linewidth=0.5
+    )
+    labels = ("Time (s)", "Frequency (Hz)") if rate else ("Time (samples)", "Cycles a sample")
+    spectrogram.set(xlabel=labels[0], ylabel=labels[1], xlim=(0, len(signal) / unit))
+    spans = np.c_[stretches.start, stretches.end - stretches.start] / unit
+    for state in np.unique(stretches.state):
+        band.broken_barh(
+            spans[stretches.state == state], (0, 1), color=f"C{state}", label=f"state {state}"
+        )
+    band.set_axis_off()
+    figure.legend(loc="outside upper center", ncols=8, frameon=False)
     return figure

@@ -6,12 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet
 
 from jaxacf import __version__
-from jaxacf.batch.destination import replacing
-from jaxacf.batch.formats.csv import as_text
+from jaxacf.batch.destination import replacing, write_csv
 from jaxacf.experiments.config import Config, flatten
 from jaxacf.experiments.study import Row
 from jaxacf.experiments.sweep import CELLS, SWEEP_FORMAT_VERSION, Cell, Outcome
@@ -65,9 +63,7 @@ def write_results(folder: Path, config: Config, outcomes: list[tuple[Cell, Outco
 
     with replacing(folder / "results.parquet") as partial, partial.open("wb") as file:
         pyarrow.parquet.write_table(table, file)
-    with replacing(folder / "results.csv") as partial, partial.open("wb") as file:
-        safe = [as_text(c) if pa.types.is_string(c.type) else c for c in table.columns]
-        pyarrow.csv.write_csv(pa.table(safe, table.column_names), file)
+    write_csv(folder / "results.csv", table)
     with replacing(folder / "resolved.json") as partial:
         partial.write_text(json.dumps(record | {"cells": cells}, indent=2), encoding="utf-8")
 

@@ -82,6 +82,7 @@ def test_a_cell_depends_only_on_the_seed_and_its_settings(caplog):
     assert results()[1:] == first
 
 
+@pytest.mark.slow
 def test_a_failed_cell_is_recorded_and_a_changed_module_is_run_again():
     result = sweep(text := own("failing_study", [-100, 0]))
     assert result.exit_code == 1

@@ -24,7 +24,7 @@ def check(answer, method):
     assert abs(result.log_j - answer[method]) <= limit, answer["name"]
 
 
-@pytest.mark.parametrize("method", ["ar", "white"])
+@pytest.mark.parametrize("method", ["ar", pytest.param("white", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("answer", SYNTHETIC, ids=lambda answer: answer["name"])
 def test_synthetic(answer, method):
     check(answer, method)

@@ -58,6 +58,7 @@ def test_bad_and_exactly_predictable_rows_are_flagged(x):
     assert result.log_j[3] == clean.log_j[3]
 
 
+@pytest.mark.slow
 def test_every_column_describes_the_fitted_model(x):
     table = jaxacf.extract(x.ravel(), length=LENGTH, order=ORDER, method="ml")
     result, fit = project(x, ORDER, method="ml"), jaxacf.fit_arma(x, ORDER, fit_mean=False)

@@ -23,11 +23,12 @@ def statistics(x):
     ("method", "length", "ar"),
     [
         ("circular", 9, [0, 0]),
-        pytest.param("circular", 8, [0, 0], marks=slow),
-        pytest.param("white", 6, [0, 0], marks=slow),
-        pytest.param("ar", 10, [1.3, -0.9], marks=slow),
+        ("circular", 8, [0, 0]),
+        ("white", 6, [0, 0]),
+        ("ar", 10, [1.3, -0.9]),
     ],
 )
+@slow
 def test_resynthesis_keeps_the_reference_law_where_projected_noise_does_not(method, length, ar):
     x = jaxacf.simulate_arma(jax.random.key(7), length, ar=ar, shape=(20_000,))
     acf = autocorrelation(x, 2, circular=method == "circular")
@@ -43,7 +44,9 @@ def test_resynthesis_keeps_the_reference_law_where_projected_noise_does_not(meth
     assert worst_z_score(steps=0) > 5
 
 
-@pytest.mark.parametrize("method", ["ar", pytest.param("white", marks=slow), "circular"])
+@pytest.mark.parametrize(
+    "method", ["circular", *(pytest.param(m, marks=slow) for m in ("ar", "white"))]
+)
 def test_each_row_matches_its_acf_or_is_flagged(method):
     x = speech_like(8 * 96, seed=0).reshape(8, 96) * np.hanning(96)
     x[4] = np.sin(0.9 * np.arange(96)) + 1e-3 * x[4] / x[4].std()

@@ -33,6 +33,7 @@ def test_matches_the_definition(random, shape, order, circular):
     assert_allclose(autocorrelation(x, order, circular=circular), expected, atol=1e-13, strict=True)
 
 
+@pytest.mark.slow
 def test_a_large_numpy_batch_gives_the_same_rows(random):
     x = random.standard_normal((5000, 256))
     assert_allclose(autocorrelation(x, 2), plain_acf(x, 2), atol=1e-13)

@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jaxacf.batch.table import FEATURE_COLUMNS, ROW_COLUMNS, Columns
+from jaxacf.batch.table import FEATURE_COLUMNS, FIRST_LAG, ROW_COLUMNS, Columns
 
-_FIRST_LAG = {"acf": 0, "lar": 0, "ar": 1}
 _TYPES = {"source": str, "channel": np.int64, "start": np.int64, "status": str}
 # Spreadsheets run a cell that starts like a formula. A leading apostrophe marks it as text.
 _NEEDS_APOSTROPHE = r"^([=+\-@\t\r\n'])"
@@ -27,8 +26,8 @@ def write(path: Path, parts: Iterator[Columns], settings: str) -> None:
         for index, part in enumerate(parts):
             flat: dict[str, Any] = {}
             for name, values in part.items():
-                if name in _FIRST_LAG:
-                    lags = enumerate(values.T, _FIRST_LAG[name])
+                if name in FIRST_LAG:
+                    lags = enumerate(values.T, FIRST_LAG[name])
                     flat |= {f"{name}_{lag}": column for lag, column in lags}
                 else:
                     flat[name] = values
@@ -57,12 +56,12 @@ def read(path: Path) -> tuple[Columns, str | None]:
         return np.array(table[name].to_numpy(), _TYPES.get(name, np.float64))
 
     def vector(name: str) -> np.ndarray:
-        lags = [column(f"{name}_{lag}") for lag in range(_FIRST_LAG[name], settings["order"] + 1)]
+        lags = [column(f"{name}_{lag}") for lag in range(FIRST_LAG[name], settings["order"] + 1)]
         return np.column_stack(lags) if lags else np.empty((len(table), 0))
 
     features = [name for name in FEATURE_COLUMNS if name in settings["columns"]]
     columns = {
-        name: vector(name) if name in _FIRST_LAG else column(name)
+        name: vector(name) if name in FIRST_LAG else column(name)
         for name in (*ROW_COLUMNS, *features, "status")
     }
     unmarked = pc.replace_substring_regex(table["source"], "^'", "", max_replacements=1)

@@ -1,0 +1,88 @@
+"""`jaxacf classify`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jaxacf.cli.console import FAILED, REFUSED, cache_compilations, counted, plain_errors, say
+from jaxacf.cli.options import Channel, Decimal, Inputs, SampleRate, Signal, TimeAxis
+
+_BATCH_SAMPLES = 2**22
+
+
+def classify(
+    model: Annotated[Path, Argument(help="From jaxacf train.", readable=False)],
+    inputs: Inputs,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="A .csv table, which adds every class's log-likelihood.",
+            readable=False,
+        ),
+    ] = None,
+    signal: Signal = None,
+    channel: Channel = None,
+    time_axis: TimeAxis = None,
+    sample_rate: SampleRate = None,
+    decimal: Decimal = None,
+) -> None:
+    """Give each file the most probable class."""
+    with plain_errors():
+        from jaxacf.batch.destination import check_csv_destination, write_csv
+        from jaxacf.batch.inputs import open_inputs
+        from jaxacf.batch.series import whole_channel
+        from jaxacf.batch.settings import check_reading
+        from jaxacf.models.recordings import check_conditions
+        from jaxacf.models.storage import load_model
+
+        classifier, rate, scaling = load_model(model)
+        found = open_inputs(inputs, check_reading(time_axis, sample_rate, signal, decimal))
+        if output:
+            check_csv_destination(output, [*inputs, *found.paths])
+        cache_compilations()
+        rows: list[dict[str, Any]] = []
+        waiting: list[tuple[str, Any]] = []
+
+        def decide() -> None:
+            scores = classifier.log_likelihoods([samples for _, samples in waiting])
+            for (name, _), own, chances in zip(
+                waiting, scores, classifier.probabilities(scores), strict=True
+            ):
+                if not own.any():
+                    found.fail(name, "it is silent, or shorter than the model's segments")
+                    continue
+                row = {"source": name, "label": str(classifier.classes_[chances.argmax()])}
+                by_class = zip(classifier.classes_, own, strict=True)
+                rows.append(
+                    row
+                    | {"probability": chances.max()}
+                    | {f"log_likelihood_{c}": v for c, v in by_class}
+                )
+            waiting.clear()
+
+        size = 0
+        for source in found.sources:
+            try:
+                check_conditions(source, rate, scaling, "the model")
+                waiting.append((source.name, whole_channel(source, channel)))
+            except (OSError, ValueError) as error:
+                found.fail(source.name, error)
+            if (size := size + source.samples) >= _BATCH_SAMPLES:
+                decide()
+                size = 0
+        decide()
+        if output and rows:
+            write_csv(output, {name: [row[name] for row in rows] for name in rows[0]})
+
+    if output and rows:
+        say(f"Wrote {counted(len(rows), 'row')} to {output}")
+    for row in [] if output else rows:
+        say(f"{row['source']}: {row['label']} ({row['probability']:.3f})")
+    for failure in found.failures:
+        say(f"could not classify {failure}", error=True)
+    if found.failures:
+        raise typer.Exit(FAILED if rows else REFUSED)

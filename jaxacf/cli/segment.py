@@ -1,0 +1,109 @@
+"""`jaxacf segment`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
+from jaxacf.cli.options import (
+    Channel,
+    Decimal,
+    Lengths,
+    Orders,
+    SampleRate,
+    Signal,
+    TimeAxis,
+    whole_numbers,
+)
+
+
+def segment(
+    file: Annotated[Path, Argument(help="One signal file.", readable=False)],
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            help="A .csv table. Its picture goes beside it, as .png.",
+            readable=False,
+        ),
+    ],
+    model: Annotated[
+        Path | None,
+        Option(
+            help="Use the best class's HMM from jaxacf train.",
+            show_default="learn from the file",
+            readable=False,
+        ),
+    ] = None,
+    states: Annotated[int, Option(help="How many to learn.", min=1, max=256)] = 3,
+    lengths: Lengths = "64,128,256",
+    orders: Orders = None,
+    signal: Signal = None,
+    channel: Channel = None,
+    time_axis: TimeAxis = None,
+    sample_rate: SampleRate = None,
+    decimal: Decimal = None,
+) -> None:
+    """Split a signal into stretches of one hidden state, and draw them over its spectrogram."""
+    with plain_errors():
+        options: dict[str, Any] = {"lengths": whole_numbers(lengths, "--lengths")}
+        options |= {"orders": whole_numbers(orders, "--orders")} if orders else {}
+        from jaxacf.batch.destination import (
+            check_csv_destination,
+            check_destination,
+            replacing,
+            write_csv,
+        )
+        from jaxacf.batch.readers import open_file
+        from jaxacf.batch.series import whole_channel
+        from jaxacf.batch.settings import check_reading
+        from jaxacf.experiments.plots import segmentation_figure
+        from jaxacf.models.frames import make_frames
+        from jaxacf.models.hmm import MultiResolutionHMM, best_segmentation
+        from jaxacf.models.recordings import check_conditions, conditions_of
+        from jaxacf.models.signal_model import log_likelihoods
+        from jaxacf.models.storage import load_model
+
+        check_csv_destination(output, [file])
+        check_destination(picture := output.with_suffix(".png"), [file])
+        saved, reading = (
+            load_model(model) if model else None,
+            check_reading(time_axis, sample_rate, signal, decimal),
+        )
+        try:
+            source = open_file(file, reading)
+            if saved:
+                check_conditions(source, saved.sample_rate, saved.scaling, "the model")
+            samples = whole_channel(source, channel)
+        except (OSError, ValueError) as error:
+            raise ValueError(
+                f"could not use {file}: {getattr(error, 'strerror', None) or error}"
+            ) from None
+
+        cache_compilations()
+        hmm = MultiResolutionHMM(states, **options)
+        frames = (
+            saved.classifier.frames([samples])
+            if saved
+            else make_frames([samples], [hmm.resolutions()], hmm.method)
+        )
+        if not len(frames.owners):
+            raise ValueError(f"{file} is silent, or shorter than a segment")
+        models = saved.classifier.models_ if saved else [hmm.fit_frames(frames).model_]
+        best = max(
+            range(len(models)), key=lambda index: log_likelihoods(models[index], frames, 1)[0]
+        )
+        stretches, rate = best_segmentation(models[best], frames), conditions_of(source)[0]
+        seconds = (
+            {"start_seconds": stretches.start / rate, "end_seconds": stretches.end / rate}
+            if rate
+            else {}
+        )
+        with replacing(picture) as partial:
+            segmentation_figure(samples, rate, stretches).savefig(partial, format="png", dpi=130)
+            write_csv(output, stretches._asdict() | seconds)
+
+    by = f", by the model of class {saved.classifier.classes_[best]}" if saved else ""
+    say(f"Wrote {counted(len(stretches.state), 'segment')} to {output} and {picture}{by}")

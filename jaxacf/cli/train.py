@@ -1,0 +1,104 @@
+"""`jaxacf train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
+from jaxacf.cli.options import (
+    Channel,
+    Decimal,
+    Inputs,
+    Lengths,
+    Orders,
+    SampleRate,
+    Signal,
+    TimeAxis,
+    whole_numbers,
+)
+
+
+def train(
+    inputs: Inputs,
+    output: Annotated[Path, Option("--output", "-o", help="The model, as .npz.", readable=False)],
+    labels: Annotated[
+        Path | None,
+        Option(help="A table with the columns file and label.", show_default="each file's folder"),
+    ] = None,
+    lengths: Lengths = "64,128,256",
+    orders: Orders = None,
+    states: Annotated[int, Option(help="More than 1 gives each class an HMM.", min=1, max=256)] = 1,
+    components: Annotated[
+        int | None,
+        Option(
+            help="The most Gaussians in a mixture.",
+            min=1,
+            max=256,
+            show_default="8, or 2 in an HMM",
+        ),
+    ] = None,
+    method: Annotated[str, Option(help="ar, white, circular or ml.")] = "ml",
+    seed: Annotated[int, Option(min=0, max=2**31 - 1, help="For the mixtures' starts.")] = 0,
+    signal: Signal = None,
+    channel: Channel = None,
+    time_axis: TimeAxis = None,
+    sample_rate: SampleRate = None,
+    decimal: Decimal = None,
+) -> None:
+    """Train a classifier in which each class has its own segment length and order."""
+    with plain_errors():
+        options: dict[str, Any] = {
+            "lengths": whole_numbers(lengths, "--lengths"),
+            "method": method,
+            "random_state": seed,
+        }
+        options |= {"orders": whole_numbers(orders, "--orders")} if orders else {}
+        from jaxacf.batch.destination import check_destination
+        from jaxacf.batch.inputs import open_inputs
+        from jaxacf.batch.series import whole_channel
+        from jaxacf.batch.settings import check_reading
+        from jaxacf.models.classifier import ClassSpecificClassifier
+        from jaxacf.models.hmm import MultiResolutionHMM
+        from jaxacf.models.recordings import check_conditions, conditions_of, labels_of
+        from jaxacf.models.storage import save_model
+
+        if output.suffix.lower() != ".npz":
+            raise ValueError(f"{output} must end in .npz")
+        found = open_inputs(inputs, check_reading(time_axis, sample_rate, signal, decimal))
+        check_destination(output, [*inputs, *found.paths])
+        # A model trained on part of the data would look like any other, so every file must be good.
+        for failure in found.failures:
+            raise ValueError(f"could not read {failure}")
+        labelled = [
+            pair for pair in zip(found.sources, labels_of(found, labels), strict=True) if pair[1]
+        ]
+        if len({label for _, label in labelled}) < 2:
+            raise ValueError(
+                "there must be two classes or more; give each a folder, or pass --labels"
+            )
+        first, signals = labelled[0][0], []
+        rate, scaling = conditions_of(first)
+        for source, _ in labelled:
+            try:
+                check_conditions(source, rate, scaling, first.name)
+                signals.append(whole_channel(source, channel))
+            except (OSError, ValueError) as error:
+                raise ValueError(f"could not use {source.name}: {error}") from None
+
+        cache_compilations()
+        if states > 1:
+            hmm = MultiResolutionHMM(states, components=components or 2, ordered=True, **options)
+            classifier = ClassSpecificClassifier(hmm=hmm)
+        else:
+            classifier = ClassSpecificClassifier(components=components or 8, **options)
+        classifier.fit(signals, [label for _, label in labelled])
+        save_model(output, classifier, sample_rate=rate, scaling=scaling)
+
+    say(f"Wrote {len(classifier.classes_)} classes from {len(signals):,} files to {output}")
+    for label, pairs in classifier.resolutions_.items():
+        say(
+            f"  {label}: " + "; ".join(f"length {length}, order {order}" for length, order in pairs)
+        )
+    if unlabelled := len(found.sources) - len(signals):
+        say(f"Left out: {counted(unlabelled, 'file')} with no row in {labels}")

@@ -1,0 +1,69 @@
+"""Files as whole signals with labels, all at one sample rate and scaling."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from jaxacf.batch.inputs import Inputs
+from jaxacf.batch.readers.text.cells import read_cells
+from jaxacf.batch.sources import SCALING, Source
+
+_FILE_HEADINGS = ("file", "filename", "path", "source", "recording")
+_LABEL_HEADINGS = ("label", "class")
+
+
+def conditions_of(source: Source) -> tuple[float | None, str]:
+    """The sample rate, if known, and the scaling."""
+    return None if math.isnan(source.sample_rate) else source.sample_rate, SCALING[source.kind]
+
+
+def check_conditions(source: Source, rate: float | None, scaling: str | None, other: str) -> None:
+    """Refuse a signal whose likelihoods would mean something else than those of `other`."""
+    own_rate, own_scaling = conditions_of(source)
+    if scaling not in (None, own_scaling):
+        raise ValueError(f"its samples are {own_scaling}, but those of {other} are {scaling}")
+    if rate not in (None, own_rate):
+        own = f"at {own_rate:g} Hz" if own_rate else "at an unknown rate (see --sample-rate)"
+        raise ValueError(f"it is {own}, but {other} is at {rate:g} Hz")
+
+
+def labels_of(inputs: Inputs, table: Path | None) -> list[str | None]:
+    """Each source's label: its folder's name, or its row in the table, or None if it has no row."""
+    if table is None:
+        return [path.absolute().parent.name for path in inputs.paths]
+    by_ending = defaultdict(list)
+    for index, path in enumerate(inputs.paths):
+        for parts in (path.absolute().parts, path.absolute().with_suffix("").parts):
+            for first in range(len(parts)):
+                by_ending[parts[first:]].append(index)
+
+    labels: list[str | None] = [None] * len(inputs.paths)
+    for name, label in _rows(table):
+        found = set(by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ()))
+        if len(found) != 1:
+            fault = (
+                "matches several files; add its folder"
+                if found
+                else "is not among the readable inputs"
+            )
+            raise ValueError(f"{table} names {name!r}, which {fault}")
+        if not label or labels[index := found.pop()] not in (None, label):
+            raise ValueError(f"{table} must give {name!r} exactly one label")
+        labels[index] = label
+    return labels
+
+
+def _rows(table: Path) -> list[tuple[str, str]]:
+    batches = ([column.to_pylist() for column in cells] for _, cells in read_cells(table, None))
+    rows = [row for columns in batches for row in zip(*columns, strict=True) if any(row)]
+    for number, row in enumerate(rows):
+        places = _place(row, _FILE_HEADINGS), _place(row, _LABEL_HEADINGS)
+        if places[0] is not None and places[1] is not None:
+            return [(later[places[0]], later[places[1]]) for later in rows[number + 1 :]]
+    raise ValueError(f"{table} needs a header with the columns file and label")
+
+
+def _place(row: Sequence[str], headings: tuple[str, ...]) -> int | None:
+    folded = [cell.casefold() for cell in row]
+    return next((folded.index(heading) for heading in headings if heading in folded), None)

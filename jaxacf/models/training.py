@@ -1,0 +1,169 @@
+"""Fitting signal models to frames."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxacf.estimation.mixture import Mixture, fit_mixture, improve_mixture
+from jaxacf.models.frames import Frames, Resolution
+from jaxacf.models.recursion import Transitions, count_uses
+from jaxacf.models.signal_model import SignalModel, pad_frames, segment_scores
+
+# Sampling alone gives each log area ratio a variance of at least 2 / N.
+_VARIANCE_FLOOR = 0.25  # over the length
+_ROWS_PER_VALUE = 3  # A component needs this many segments for each of its dimensions.
+_SETTLED = 1e-5  # nats a sample
+_MIXTURE_STEPS = 30
+
+
+def fit_plain(frames: Frames, resolution: Resolution, components: int, seed: int) -> SignalModel:
+    """One state with one length: a mixture on independent blocks."""
+    shares = np.ones((len(frames.owners), 1))
+    mixture = _first_mixtures(frames, resolution, shares, components, seed, _MIXTURE_STEPS)
+    return SignalModel(
+        (resolution,), Transitions._make(map(np.zeros, [1, (1, 1), (1, 1)])), (mixture,)
+    )
+
+
+def choose_plain(
+    frames: Frames, candidates: Sequence[Resolution], components: int, seed: int
+) -> Resolution:
+    """The resolution under which held-out blocks are most likely."""
+    per_block = np.lcm.reduce([candidate.length for candidate in candidates]) // frames.base
+    blocks = np.arange(len(frames.owners)) // per_block
+    # Neighbouring blocks are alike, so they are held out in groups where there are enough.
+    held = blocks // min(blocks[-1] // 16 + 1, 8) % 4 == 1
+
+    def held_out(resolution: Resolution) -> float:
+        model = fit_plain(frames.select(~held), resolution, components, seed)
+        features = pad_frames(frames.select(held), (resolution,)).features
+        with jax.enable_x64(True):
+            scores = np.ravel(segment_scores(model.mixtures, features))
+        return scores[np.isfinite(features[0][:, 0])].sum()
+
+    return max(candidates, key=held_out) if len(candidates) > 1 else candidates[0]
+
+
+def fit_hmm(
+    frames: Frames,
+    resolutions: tuple[Resolution, ...],
+    *,
+    states: int,
+    components: int,
+    steps: int,
+    ordered: bool,
+    seed: int,
+) -> tuple[SignalModel, list[float]]:
+    """Baum-Welch training. Also returns the log-likelihood before each step."""
+    shares = (
+        _by_time(frames, states) if ordered else _by_cluster(frames, resolutions[0], states, seed)
+    )
+    mixtures = tuple(
+        _first_mixtures(frames, each, shares, components, seed, 5) for each in resolutions
+    )
+    # Every move starts out possible, since training cannot revive one that is not.
+    moves = shares[:-1].T @ (shares[1:] * ~frames.ends[:-1, None]) + 0.1
+    starts = shares[np.roll(frames.ends, 1)].sum(axis=0) + 0.1
+    counts = starts, moves, np.ones((states, len(resolutions)))
+    transitions = Transitions._make(np.log(c / c.sum(axis=-1, keepdims=True)) for c in counts)
+
+    features, ends, spans = pad_frames(frames, resolutions)
+    history: list[float] = []
+    with jax.enable_x64(True):
+        data = jax.device_put((features, ends))
+        for _ in range(steps):
+            value, transitions, mixtures = _baum_welch(
+                transitions, mixtures, *data, spans, frames.base
+            )
+            history.append(float(value))
+            if len(history) > 1 and history[-1] - history[-2] < _SETTLED * frames.base * len(
+                shares
+            ):
+                break
+    return SignalModel(resolutions, *jax.device_get((transitions, mixtures))), history
+
+
+@partial(jax.jit, static_argnames=("spans", "base"))
+def _baum_welch(
+    transitions: Transitions,
+    mixtures: tuple[Mixture, ...],
+    features: tuple[Array, ...],
+    ends: Array,
+    spans: tuple[int, ...],
+    base: int,
+) -> tuple[Float[Array, ""], Transitions, tuple[Mixture, ...]]:
+    value, uses, segments = count_uses(transitions, segment_scores(mixtures, features), ends, spans)
+
+    def normalised(counts: Array, old: Array) -> Array:
+        total = counts.sum(axis=-1, keepdims=True)
+        return jnp.where(total > 0, jnp.log(counts / total), old)
+
+    def improved(index: int) -> Mixture:
+        points, floor = features[index][:, 1:], _VARIANCE_FLOOR / (base * spans[index])
+        pairs = mixtures[index], segments[..., index].T
+        return lax.map(lambda pair: improve_mixture(pair[0], points, pair[1], floor), pairs)
+
+    return (
+        value,
+        jax.tree.map(normalised, uses, transitions),
+        tuple(map(improved, range(len(spans)))),
+    )
+
+
+def _by_time(frames: Frames, states: int) -> Float[np.ndarray, "time states"]:
+    """Each signal in equal parts, one for each state."""
+    _, firsts, owner, lengths = np.unique_all(frames.owners)
+    return np.eye(states)[(np.arange(len(owner)) - firsts[owner]) * states // lengths[owner]]
+
+
+def _by_cluster(
+    frames: Frames, resolution: Resolution, states: int, seed: int
+) -> Float[np.ndarray, "time states"]:
+    """The memberships in the best of a few mixtures with a component for each state."""
+    points = pad_frames(frames, (resolution,)).features[0][:, 1:]
+    count, floor = len(frames.owners), _VARIANCE_FLOOR / resolution.length
+    with jax.enable_x64(True):
+        weights = 1.0 * (np.arange(len(points)) < count)
+        keys = jax.random.split(jax.random.key(seed), 5)
+        fits = [fit_mixture(key, points, weights, states, floor, _MIXTURE_STEPS) for key in keys]
+        best = max(fits, key=lambda mixture: np.array(mixture.log_density(points))[:count].sum())
+        return np.array(best.memberships(points)).T[:count]
+
+
+def _first_mixtures(
+    frames: Frames,
+    resolution: Resolution,
+    shares: Float[np.ndarray, "time states"],
+    components: int,
+    seed: int,
+    steps: int,
+) -> Mixture:
+    (values,) = pad_frames(frames, (resolution,)).features
+    present = np.isfinite(values[:, 0])
+    if not present.any():
+        raise ValueError(
+            f"no signal has a usable segment of {resolution.length} samples; use shorter lengths"
+        )
+    # A trace of every segment gives something to start from to a state that has none.
+    weights = (np.pad(shares, [(0, len(values) - len(shares)), (0, 0)]).T + 1e-6) * present
+    affordable = present.sum() // (shares.shape[1] * _ROWS_PER_VALUE * (resolution.order + 1))
+    with jax.enable_x64(True):
+        keys = jax.random.split(jax.random.key(seed), len(weights))
+        sizes = int(np.clip(affordable, 1, components)), steps
+        floor = _VARIANCE_FLOOR / resolution.length
+        return jax.device_get(_fit_states(keys, values[:, 1:], weights, floor, *sizes))
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _fit_states(
+    keys: PRNGKeyArray, points: Array, weights: Array, floor: float, components: int, steps: int
+) -> Mixture:
+    return lax.map(
+        lambda pair: fit_mixture(pair[0], points, pair[1], components, floor, steps),
+        (keys, weights),
+    )
