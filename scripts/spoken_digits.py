@@ -1,11 +1,12 @@
 """Digit accuracy beside MFCCs. Usage: python scripts/spoken_digits.py FOLDER
 
-The folder holds the Free Spoken Digit Dataset. Index 0-4 is the test set. Each side's settings are
-chosen by training on index 10 up and checking on 5-9.
+The folder holds the Free Spoken Digit Dataset. Index 0-4 is the test set. The HMM's settings are
+chosen by training on index 15 up and checking on 5-14.
 """
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ from jaxacf import ClassSpecificClassifier, MultiResolutionHMM
 
 HMM = {"lengths": (128, 256), "orders": 12, "ordered": True, "steps": 10}
 CANDIDATES = {
-    "one mixture a digit": [ClassSpecificClassifier(components=count) for count in (8, 32)],
+    "one mixture a digit, at its own length and order": [
+        ClassSpecificClassifier(allow_shared=False)
+    ],
+    "one mixture a digit, by default": [ClassSpecificClassifier()],
     "one HMM a digit": [
         ClassSpecificClassifier(hmm=MultiResolutionHMM(states, components=components, **HMM))
-        for states, components in [(5, 4), (8, 4), (8, 8)]
+        for states, components in [(5, 4), (5, 8), (5, 16), (8, 4), (8, 8)]
     ],
 }
 
@@ -58,11 +62,16 @@ def main() -> None:
             *str(classifier).split(),
             flush=True,
         )
+        print("   ", Counter(map(tuple, fitted.resolutions_.values())))
         return score
 
     print(f"MFCC mixtures: {mfcc_accuracy(signals, labels, index >= 5, index < 5):.1%}")
     for name, candidates in CANDIDATES.items():
-        best = max(candidates, key=lambda c: accuracy(c, index >= 10, index // 5 == 1))
+        best = candidates[0]
+        if len(candidates) > 1:
+            best = max(
+                candidates, key=lambda c: accuracy(c, index >= 15, (index >= 5) & (index < 15))
+            )
         print(f"{name}, on the test set: {accuracy(best, index >= 5, index < 5):.1%}", flush=True)
 
 

@@ -24,6 +24,12 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     (folder / "recordings").mkdir()
     np.save(folder / "recordings" / "speech.npy", speech_like(4000, seed=0))
+    for label, pole in [("hum", 0.9), ("hiss", -0.5)]:
+        (folder / "sounds" / label).mkdir(parents=True)
+        np.save(
+            folder / "sounds" / label / "0.npy",
+            jaxacf.simulate_arma(jax.random.key(1), 4000, ar=[pole]),
+        )
     levels = jaxacf.simulate_arma(jax.random.key(0), 200, ar=[1.2, -0.5], mean=20)
     np.savetxt(
         folder / "levels.csv",

@@ -1,6 +1,7 @@
 """A classifier in which each class has its own features."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -13,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxacf.models.frames import Frames, check_resolutions, check_signals, make_frames
 from jaxacf.models.hmm import MultiResolutionHMM
-from jaxacf.models.signal_model import SignalModel, log_likelihoods
-from jaxacf.models.training import choose_plain, fit_plain
+from jaxacf.models.selection import choose_resolutions
+from jaxacf.models.signal_model import log_likelihoods
+from jaxacf.models.training import fit_plain
 from jaxacf.numerics.arguments import whole_number
 
 
@@ -29,6 +31,8 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         orders: The orders to choose from.
         components: The most Gaussians in a class's mixture.
         method: As in `project`.
+        allow_shared: Give all classes one length and order if that classifies the held-out signals
+            significantly better.
         hmm: A `MultiResolutionHMM` to train for each class instead. Its settings then apply.
         random_state: An integer seed.
 
@@ -43,6 +47,7 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         orders: Sequence[int] = (4, 8, 12),
         components: int = 8,
         method: str = "ml",
+        allow_shared: bool = True,
         hmm: MultiResolutionHMM | None = None,
         random_state: int = 0,
     ) -> None:
@@ -50,6 +55,7 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         self.orders = orders
         self.components = components
         self.method = method
+        self.allow_shared = allow_shared
         self.hmm = hmm
         self.random_state = random_state
 
@@ -68,17 +74,19 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         else:
             frames = make_frames(checked, [self.hmm.resolutions()], method)
 
-        def fit_class(own: Frames, label: Any) -> SignalModel:
+        classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        members = [frames.select(codes[frames.owners] == code) for code in range(len(classes))]
+        for own, label in zip(members, classes, strict=True):
             if not len(own.owners):
                 raise ValueError(f"class {label} has no signal with enough sound for these lengths")
-            if self.hmm is not None:
-                return clone(self.hmm).fit_frames(own).model_
-            resolution = choose_plain(own, candidates, components, self.random_state)
-            return fit_plain(own, resolution, components, self.random_state)
-
-        classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        members = (frames.select(codes[frames.owners] == code) for code in range(len(classes)))
-        self.models_ = list(map(fit_class, members, classes))
+        if self.hmm is None:
+            options: Any = {"components": components, "seed": self.random_state}
+            chosen = choose_resolutions(
+                frames, codes[frames.owners], candidates, allow_shared=self.allow_shared, **options
+            )
+            self.models_ = list(map(partial(fit_plain, **options), members, chosen))
+        else:
+            self.models_ = [clone(self.hmm).fit_frames(own).model_ for own in members]
         self.classes_, self.class_prior_, self.method_ = classes, counts / counts.sum(), method
         return self
 

@@ -1,6 +1,5 @@
 """Fitting signal models to frames."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -28,25 +27,6 @@ def fit_plain(frames: Frames, resolution: Resolution, components: int, seed: int
     return SignalModel(
         (resolution,), Transitions._make(map(np.zeros, [1, (1, 1), (1, 1)])), (mixture,)
     )
-
-
-def choose_plain(
-    frames: Frames, candidates: Sequence[Resolution], components: int, seed: int
-) -> Resolution:
-    """The resolution under which held-out blocks are most likely."""
-    per_block = np.lcm.reduce([candidate.length for candidate in candidates]) // frames.base
-    blocks = np.arange(len(frames.owners)) // per_block
-    # Neighbouring blocks are alike, so they are held out in groups where there are enough.
-    held = blocks // min(blocks[-1] // 16 + 1, 8) % 4 == 1
-
-    def held_out(resolution: Resolution) -> float:
-        model = fit_plain(frames.select(~held), resolution, components, seed)
-        features = pad_frames(frames.select(held), (resolution,)).features
-        with jax.enable_x64(True):
-            scores = np.ravel(segment_scores(model.mixtures, features))
-        return scores[np.isfinite(features[0][:, 0])].sum()
-
-    return max(candidates, key=held_out) if len(candidates) > 1 else candidates[0]
 
 
 def fit_hmm(
