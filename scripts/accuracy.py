@@ -1,5 +1,9 @@
-"""Compare log J with a 120-digit reference on hard segments. Usage: python scripts/accuracy.py"""
+"""Compare log J with a 120-digit reference on hard segments.
 
+Usage: python scripts/accuracy.py [METHOD ...]
+"""
+
+import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -57,11 +61,13 @@ def condition_limit(acf: np.ndarray) -> float:
 def main() -> None:
     """Print, for each range of conditioning, the rows flagged and the worst error."""
     jax.config.update("jax_enable_x64", True)
-    outcomes = defaultdict(list)
+    methods, outcomes = sys.argv[1:] or ["ar", "white"], defaultdict(list)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for length, order, count in SHAPES:
+            if "circular" in methods and 2 * order > length:
+                continue
             for segments in hard_segments(length, count, seed=length).values():
-                for method in ("ar", "white", "circular")[: 2 + (2 * order <= length)]:
+                for method in methods:
                     result = jax.device_get(jaxacf.project(segments, order, method=method))
                     for x, acf, log_j, status in zip(segments, *result, strict=True):
                         exact = None if status else pool.submit(precise_log_j, x, order, method)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,9 +55,15 @@ def rows_of(
 
 
 def source_levels(source: Source, length: int) -> Float[np.ndarray, "2 channels"]:
-    """Two terms that add up to each channel's mean."""
+    """Two terms that add up to each channel's mean, over the samples that can be read."""
     size, groups = _channel_groups(source, length)
-    return np.hstack([channel_levels(source.chunks(size, group, 0)) for group in groups])
+
+    def readable(group: slice) -> Chunks:
+        yield np.full((1, source.channels), np.nan)[:, group]  # A gap, in case nothing else comes.
+        with suppress(OSError, ValueError):  # The pass that makes the rows reports the fault.
+            yield from source.chunks(size, group, 0)
+
+    return np.hstack([channel_levels(readable(group)) for group in groups])
 
 
 def _channel_groups(source: Source, length: int) -> tuple[int, list[slice]]:

@@ -112,4 +112,4 @@ def write_audio(path: Path, score: Score, samples: Iterator[np.ndarray]) -> None
             for block in samples:
                 sound.write(block)
     except soundfile.LibsndfileError as error:
-        raise OSError(error.error_string) from None
+        raise OSError(f"the disk may be full ({error.error_string})") from None

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -62,8 +61,7 @@ def with_levels(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
 
     def complete(piece: Piece) -> Piece:
         if settings.remove_dc and (piece.first or piece.stop):
-            with suppress(OSError, ValueError):  # The task meets the same fault, and reports it.
-                return piece._replace(levels=levels(piece.source))
+            return piece._replace(levels=levels(piece.source))
         return piece
 
     return (task._replace(pieces=tuple(map(complete, task.pieces))) for task in tasks)

@@ -50,7 +50,7 @@ def collect_estimates(
     """Run a JAX or NumPy estimator on a draw for each key, or read estimates already made."""
     names = names_of(truth)
     if not callable(estimator):
-        return _match(np.asarray(estimator) if isinstance(estimator, list) else estimator, names)
+        return _match(_stacked(estimator) if isinstance(estimator, list) else estimator, names)
     try:
         now = snapshot(lambda key, truth: estimator(sampler(key, truth)), keys[0], truth)
     except Exception:  # NumPy code fails on traced values in many ways. Real faults recur below.
@@ -91,13 +91,17 @@ def _run_on_host(
     made = [result for result in results if result is not None]
     if not made:
         raise errors[0] if errors else ValueError("the estimator returned None for every draw")
-    found = _match(jax.tree.map(lambda *rows: np.stack(rows), *made), names)
+    found = _match(_stacked(made), names)
     missing = len(keys) - len(made)
     return Estimates(
         found.names,
         np.pad(found.values, [(0, missing), (0, 0)], constant_values=np.nan),
         np.pad(found.failed, (0, missing), constant_values=True),
     )
+
+
+def _stacked(results: list[Any]) -> Any:
+    return jax.tree.map(lambda *rows: np.stack(rows), *results)
 
 
 def _match(results: Any, names: tuple[str, ...]) -> Estimates:

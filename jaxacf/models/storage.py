@@ -60,6 +60,8 @@ def save_model(
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:
     """Read what `save_model` or `jaxacf train` wrote. Nothing is unpickled."""
+    if not Path(path).is_file():
+        raise ValueError(f"there is no model file {path}")
     with damage_as_value_error("a jaxacf model"), np.load(path, allow_pickle=False) as arrays:
         settings = json.loads(str(arrays["settings"]))
         if (version := settings["model_format_version"]) > MODEL_FORMAT_VERSION:

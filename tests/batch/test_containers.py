@@ -57,7 +57,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def assert_reads_as(path, samples, **options):
-    expected = jaxacf.extract(samples, time_axis=0, **SHAPE)
+    expected = jaxacf.extract(samples, time_axis=0, remove_dc="remove_dc" in options, **SHAPE)
     assert_array_equal(jaxacf.extract(path, **SHAPE, **options)["acf"], expected["acf"])
 
 
@@ -145,6 +145,13 @@ def test_a_truncated_file_gets_one_line_and_the_rest_are_written(name):
     assert result.stderr.startswith(f"error: could not read {name}: ")
     assert len(result.stderr.splitlines()) == 1
     assert jaxacf.read_features("t.csv")["source"][-1] == "good.npy"
+
+
+def test_a_truncated_file_keeps_its_rows_when_its_mean_is_removed():
+    soundfile.write("a.wav", X[:, 0], 8000)
+    Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:10_000])
+    with pytest.warns(UserWarning, match="cut short"):
+        assert_reads_as("a.wav", soundfile.read("a.wav")[0], remove_dc=True)
 
 
 def test_a_wav_written_to_a_pipe_is_whole():

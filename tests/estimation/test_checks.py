@@ -71,6 +71,8 @@ def test_estimates_already_made(random):
     check = check_estimator(NORMAL, TRUTH, made, key=KEY)
     assert (check.fits, check.failed, check.biased.any()) == (500, 1, False)
     assert_allclose(check.covariance.value, np.cov(made[1:].T))
+    listed = check_estimator(NORMAL, TRUTH, [{"mean": mean} for mean in made[:, 0]], key=KEY)
+    assert_allclose(listed.bias.value, check.bias.value[:1])
     with pytest.raises(ValueError, match="match no parameter"):
         check_estimator(NORMAL, TRUTH, {"level": made[:, 0]}, key=KEY)
 

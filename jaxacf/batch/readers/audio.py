@@ -39,8 +39,8 @@ def open_source(name: str, path: Path, reading: Reading) -> Source:
             while len(chunk := sound.read(size, always_2d=True)):
                 start += len(chunk)
                 yield chunk[:, channels]
-        # An MP3 file's length can be an estimate.
-        if cut_short or start < 0.99 * frames:
+            ended_early = start < 0.99 * frames and _states_its_length(sound, path)
+        if cut_short or ended_early:
             raise ValueError(_CUT_SHORT)
 
     return Source(name, "audio", frames, width, rate, chunks)
@@ -48,13 +48,22 @@ def open_source(name: str, path: Path, reading: Reading) -> Source:
 
 def _is_cut_short(sound: soundfile.SoundFile, path: Path) -> bool:
     if sound.format == "NIST":
-        with path.open("rb") as file:
-            claim = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        claim = re.search(rb"sample_count -i (\d+)", _head(path, 1024))
         return bool(claim and int(claim[1]) > sound.frames)
     sizes = [tuple(map(int, pair)) for pair in _OVERSTATED.findall(sound.extra_info)]
     return bool(_UNFINISHED_OGG.search(sound.extra_info)) or any(
         claimed > held + _SLOPPY_BYTES and claimed not in _UNKNOWN_SIZES for claimed, held in sizes
     )
+
+
+def _states_its_length(sound: soundfile.SoundFile, path: Path) -> bool:
+    """Without one of these tags, an MP3 file's length is only a guess from its first frame."""
+    return sound.format != "MP3" or bool(re.search(rb"\0(Xing|Info)\0", _head(path, 2**20)))
+
+
+def _head(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 @contextmanager
