@@ -39,7 +39,8 @@ def workspace(tmp_path_factory):
         header="day,level",
         comments="",
     )
-    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    pages = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    text = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL))
     # A command for a cluster needs one; tests/cli/test_cluster.py runs those.
     for command in re.findall(r"^jaxacf (?!.*--scheduler)(.*)", text, re.MULTILINE):
         with chdir(folder):

@@ -11,12 +11,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.estimation.arma_search import Problem, Profile, Series, maximise
 from jaxacf.estimation.arma_starts import starting_lags
+from jaxacf.numerics.active_rows import if_any, select_rows
 from jaxacf.numerics.arguments import real_series, require_float64, whole_number
 from jaxacf.numerics.cores import on_all_cores
 from jaxacf.numerics.descent import Expansion
 from jaxacf.numerics.small_matrix import dot, invert, matvec
 from jaxacf.numerics.status import Status, first_cause, flag, where_rows
-from jaxacf.numerics.tiling import if_any, map_tiles, select_rows
+from jaxacf.numerics.tiling import map_tiles
 from jaxacf.series.acf import centre, standardise
 from jaxacf.series.arma import check_orders
 

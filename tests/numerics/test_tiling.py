@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from jaxacf.numerics.active_rows import repeat_rows
 from jaxacf.numerics.lagged import fft_size
-from jaxacf.numerics.tiling import map_tiles, repeat_rows
+from jaxacf.numerics.tiling import map_tiles
 
 
 def kernel(inputs):

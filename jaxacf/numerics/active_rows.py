@@ -1,0 +1,98 @@
+"""Doing work only for the rows that still need it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Bool, Int
+
+Tree = TypeVar("Tree")
+
+_LARGE_TILE = 2**14
+
+
+def select_rows(rows: Bool[Array, " tile"], chosen: Tree, other: Tree) -> Tree:
+    """Take these rows of a tile from `chosen`, and the rest from `other`."""
+    return jax.tree.map(
+        lambda a, b: lax.select(jnp.broadcast_to(rows, a.shape), a, b), chosen, other
+    )
+
+
+def repeat_rows(
+    advance: Callable[[Any, Tree, Array], tuple[Tree, Array]],
+    fixed: Any,
+    state: Tree,
+    active: Bool[Array, " tile"],
+    limit: int | Array,
+) -> Tree:
+    """Advance each active row of a tile until it is done, at most `limit` times.
+
+    `advance(fixed, state, active)` returns the next state and the rows that need to go on.
+    """
+    # A large tile hands its slowest rows to a small one instead of waiting for them.
+    stragglers = len(active) // 8 if len(active) >= _LARGE_TILE else 0
+
+    def once(carry: tuple[int, Tree, Array]) -> tuple[int, Tree, Array]:
+        count, state, active = carry
+        advanced, again = advance(fixed, state, active)
+        return count + 1, select_rows(active, advanced, state), active & again
+
+    count, state, active = lax.while_loop(
+        lambda carry: (carry[0] < limit) & (carry[2].sum() > stragglers), once, (0, state, active)
+    )
+    if not stragglers:
+        return state
+    rows = jnp.argsort(~active)[:stragglers]
+    fixed, few, active = jax.tree.map(lambda values: values[..., rows], (fixed, state, active))
+    few = repeat_rows(advance, fixed, few, active, limit - count)
+    return jax.tree.map(lambda values, done: values.at[..., rows].set(done), state, few)
+
+
+def update_rows(
+    update: Callable[[Any, Tree], Tree],
+    fixed: Any,
+    state: Tree,
+    active: Bool[Array, " block"],
+    tile: int,
+) -> Tree:
+    """Apply `update(fixed, state)` to the active rows of a block, packed into full tiles.
+
+    The rows of `fixed` repeat if it has fewer than the block.
+    """
+    block, distinct = len(active), jax.tree.leaves(fixed)[0].shape[-1]
+    if block == distinct <= tile:
+        return select_rows(active, update(fixed, state), state)
+    tile = min(tile, block)
+    queue = jnp.nonzero(active, size=block + tile, fill_value=block)[0]
+
+    def update_tile(index: Int[Array, ""], state: Tree) -> Tree:
+        rows = lax.dynamic_slice_in_dim(queue, index * tile, tile)
+        few = update(
+            jax.tree.map(lambda values: values[..., rows % distinct], fixed),
+            jax.tree.map(lambda values: values[..., rows % block], state),
+        )
+        return jax.tree.map(lambda old, new: old.at[..., rows].set(new, mode="drop"), state, few)
+
+    return lax.fori_loop(0, -(-active.sum() // tile), update_tile, state)
+
+
+def if_any(rows: Bool[Array, "*batch"], compute: Callable[[], Tree], otherwise: Tree) -> Tree:
+    """Compute something only if a row needs it. Outside `jit` it is not even compiled otherwise."""
+    if isinstance(rows, jax.core.Tracer):
+        return lax.cond(_any(rows), compute, lambda: otherwise)
+    return compute() if np.any(np.asarray(rows)) else otherwise
+
+
+@custom_vmap
+def _any(rows: Bool[Array, "*batch"]) -> Bool[Array, ""]:
+    return rows.any()
+
+
+@_any.def_vmap
+def _any_in_batch(_size: int, _batched: Any, rows: Array) -> tuple[Array, bool]:
+    # With one answer for the whole batch, `vmap` keeps a branch instead of running both sides.
+    return _any(rows), False
