@@ -13,7 +13,7 @@ import numpy as np
 from jaxacf.batch.readers import KINDS, open_file
 from jaxacf.batch.readers.arrays import open_array
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.sources import NoSignalError, Reading, Source, path_text
+from jaxacf.batch.sources import NoSignalError, Reading, Source, cause_of, path_text
 from jaxacf.batch.table import Failure
 
 
@@ -28,7 +28,7 @@ class Inputs:
 
     def fail(self, name: str, cause: Exception | str) -> None:
         """Record why an input could not be read."""
-        self.failures.append(Failure(name, getattr(cause, "strerror", None) or str(cause)))
+        self.failures.append(Failure(name, cause_of(cause)))
 
 
 def find_inputs(named: Any, settings: Settings) -> Inputs:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxacf.batch.readers import open_file
-from jaxacf.batch.sources import Reading, Source, path_text
+from jaxacf.batch.sources import Reading, Source, cause_of, path_text
 
 _CHUNK_SAMPLES = 2**18
 
@@ -34,8 +34,7 @@ def read_series(
             )
         samples = whole_channel(source, channel)
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise ValueError(f"could not read {path_text(path)}: {cause}") from None
+        raise ValueError(f"could not read {path_text(path)}: {cause_of(error)}") from None
     index = channel or 0
     if len(source.channel_names) == source.channels:
         return samples, f"{source.name}, {source.channel_names[index]}"

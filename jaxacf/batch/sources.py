@@ -59,6 +59,11 @@ def damage_as_value_error(expected: str) -> Iterator[None]:
         raise ExplainedError(f"not {expected}: {error or type(error).__name__}") from None
 
 
+def cause_of(error: Exception | str) -> str:
+    """Why a file could not be read, without the number and path that an OSError adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def file_version(path: Path) -> str:
     """Changes whenever the file is written or replaced, without the cost of reading it."""
     state = path.stat()

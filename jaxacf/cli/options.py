@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -41,7 +41,13 @@ Scheduler = Annotated[
 ]
 
 
-def whole_numbers(text: str, option: str) -> list[int]:
+def resolution_options(lengths: str, orders: str | None) -> dict[str, Any]:
+    """The keywords for a model. With no orders given, it keeps its own default."""
+    options = {"lengths": _whole_numbers(lengths, "--lengths")}
+    return options | ({"orders": _whole_numbers(orders, "--orders")} if orders else {})
+
+
+def _whole_numbers(text: str, option: str) -> list[int]:
     """A list such as 64,128."""
     words = text.replace(",", " ").split()
     if not words or not all(map(str.isdecimal, words)):

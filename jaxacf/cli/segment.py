@@ -1,7 +1,7 @@
 """`jaxacf segment`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,7 +14,7 @@ from jaxacf.cli.options import (
     SampleRate,
     Signal,
     TimeAxis,
-    whole_numbers,
+    resolution_options,
 )
 
 
@@ -48,8 +48,7 @@ def segment(
 ) -> None:
     """Split a signal into stretches of one hidden state, and draw them over its spectrogram."""
     with plain_errors():
-        options: dict[str, Any] = {"lengths": whole_numbers(lengths, "--lengths")}
-        options |= {"orders": whole_numbers(orders, "--orders")} if orders else {}
+        options = resolution_options(lengths, orders)
         from jaxacf.batch.destination import (
             check_csv_destination,
             check_destination,
@@ -59,6 +58,7 @@ def segment(
         from jaxacf.batch.readers import open_file
         from jaxacf.batch.series import whole_channel
         from jaxacf.batch.settings import check_reading
+        from jaxacf.batch.sources import cause_of
         from jaxacf.experiments.plots import segmentation_figure
         from jaxacf.models.frames import make_frames
         from jaxacf.models.hmm import MultiResolutionHMM, best_segmentation
@@ -78,9 +78,7 @@ def segment(
                 check_conditions(source, saved.sample_rate, saved.scaling, "the model")
             samples = whole_channel(source, channel)
         except (OSError, ValueError) as error:
-            raise ValueError(
-                f"could not use {file}: {getattr(error, 'strerror', None) or error}"
-            ) from None
+            raise ValueError(f"could not use {file}: {cause_of(error)}") from None
 
         cache_compilations()
         hmm = MultiResolutionHMM(states, **options)

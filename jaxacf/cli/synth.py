@@ -28,6 +28,7 @@ def synth(
     with plain_errors():
         from jaxacf.batch.destination import check_destination
         from jaxacf.batch.rebuilding import draw_blocks, read_score, write_audio
+        from jaxacf.batch.sources import cause_of
         from jaxacf.batch.storage import read_features
         from jaxacf.numerics.status import Status
 
@@ -37,7 +38,7 @@ def synth(
         try:
             table = read_features(features)
         except OSError as error:
-            raise ValueError(f"could not read {features}: {error.strerror or error}") from None
+            raise ValueError(f"could not read {features}: {cause_of(error)}") from None
         check_destination(output, map(Path, set(table["source"].tolist())))
         score = read_score(table, source, sample_rate)
         cache_compilations()

@@ -1,7 +1,7 @@
 """`jaxacf train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -15,7 +15,7 @@ from jaxacf.cli.options import (
     SampleRate,
     Signal,
     TimeAxis,
-    whole_numbers,
+    resolution_options,
 )
 
 
@@ -48,12 +48,8 @@ def train(
 ) -> None:
     """Train a classifier in which each class has its own segment length and order."""
     with plain_errors():
-        options: dict[str, Any] = {
-            "lengths": whole_numbers(lengths, "--lengths"),
-            "method": method,
-            "random_state": seed,
-        }
-        options |= {"orders": whole_numbers(orders, "--orders")} if orders else {}
+        options = resolution_options(lengths, orders)
+        options.update(method=method, random_state=seed)
         from jaxacf.batch.destination import check_destination
         from jaxacf.batch.inputs import open_inputs
         from jaxacf.batch.series import whole_channel

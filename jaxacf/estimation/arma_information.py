@@ -21,7 +21,7 @@ from jaxacf.series.arma import (
 )
 from jaxacf.series.kalman import advance, state_size, stationary_uncertainty
 from jaxacf.series.lag_sums import expected_lag_sums, whiten_sums
-from jaxacf.series.lattice import convolve, monic, step_down
+from jaxacf.series.lattice import monic, multiply_filters, step_down
 
 
 def arma_expected_information(
@@ -88,7 +88,7 @@ def information_rate(
     if size == 0:
         return jnp.zeros((0, 0, *ar.shape[1:]))
     ar_filter, ma_filter = pad_rows(monic(-ar), size + 1), pad_rows(monic(ma), size + 1)
-    product = convolve(monic(ma), shift(pad_rows(ar_filter, size + q + 1), q))
+    product = multiply_filters(monic(ma), ar_filter)
     covariance = toeplitz(ar_autocovariance(-product[1:], size))
     rows = [shift(ma_filter, lag) for lag in range(p)] + [shift(ar_filter, lag) for lag in range(q)]
     sylvester = jnp.stack(rows)[:, :size]

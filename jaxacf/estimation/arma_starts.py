@@ -11,7 +11,7 @@ from jaxacf.estimation.arma_information import information_rate
 from jaxacf.numerics.small_matrix import dot, invert, matvec, outer, pad_rows, shift, unit_like
 from jaxacf.series.autoregression import solve_yule_walker
 from jaxacf.series.lag_sums import LagSums
-from jaxacf.series.lattice import convolve, monic, step_down, step_up
+from jaxacf.series.lattice import monic, multiply_filters, step_down, step_up
 
 # Local maxima differ mostly in where poles and zeros nearly cancel. These are such factors of the
 # AR and MA filters: real roots near each end of the band, and complex pairs across it.
@@ -50,7 +50,7 @@ def spread_starts(
     def with_factors(poles: list[float], zeros: list[float]) -> Float[Array, "size tile"]:
         degree = len(poles) - 1
         lower = step_up(reflection[:p] * shift(free[:p], -degree))
-        ar = -convolve(jnp.array(poles)[:, None], shift(pad_rows(lower, p + 1 + degree), degree))
+        ar = -multiply_filters(jnp.array(poles)[:, None], lower)
         ma = pad_rows(jnp.array(zeros[1:], float)[:, None], size - p) * free[p:]
         return jnp.concatenate([ar[1:] * free[:p], ma])
 

@@ -15,15 +15,13 @@ from jaxacf.numerics.small_matrix import (
     dot,
     invert,
     log_product,
-    pad_rows,
-    shift,
     toeplitz,
     unit_like,
 )
 from jaxacf.numerics.tiling import rows_per_tile
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
 from jaxacf.projection.saddlepoint import gaussian_log_density, newton_gain
-from jaxacf.series.lattice import convolve
+from jaxacf.series.lattice import multiply_filters
 
 _CPU_ROWS = 64
 
@@ -85,9 +83,7 @@ def _start(length: int, problem: Circular) -> tuple[Array, Array]:
     # No bin can hold more than all the power, though a sharp AR peak may claim to. The point whose
     # tilt is constant, which is the filter convolved with the ACF's causal half, lifts such bins.
     correlation, filter = problem.basis[:2]
-    order = len(filter) - 1
-    causal = shift(pad_rows(correlation.at[0].divide(2), 2 * order + 1), order)
-    point = filter / 2 + convolve(filter, causal) / (4 * length)
+    point = filter / 2 + multiply_filters(filter, correlation.at[0].divide(2)) / (4 * length)
     return point, _hessian(length, problem, point)[0]
 
 

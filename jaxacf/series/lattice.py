@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxacf.numerics.small_matrix import dot, shift, unit_like
+from jaxacf.numerics.small_matrix import dot, pad_rows, shift, unit_like
 from jaxacf.series.autoregression import lattice_step, shrinkage
 
 _UNIT_ROOT = 64  # Rounding its coefficients moves a unit root by up to about this many epsilons.
@@ -95,3 +95,11 @@ def convolve(
     order, length = len(filter) - 1, len(x)
     terms = (filter[lag : lag + 1] * x[order - lag : length - lag] for lag in range(order + 1))
     return sum(terms, start=next(terms))
+
+
+def multiply_filters(
+    first: Float[Array, "lags *#tile"], second: Float[Array, "size *#tile"]
+) -> Float[Array, "size *tile"]:
+    """Their product as polynomials, cut to the length of the second."""
+    order = len(first) - 1
+    return convolve(first, shift(pad_rows(second, len(second) + order), order))
