@@ -15,15 +15,15 @@ from jaxacf.batch.features import compute_features
 from jaxacf.batch.packing import Block
 from jaxacf.batch.settings import Settings
 from jaxacf.batch.table import Columns, needs_log_j
-from jaxacf.numerics.cores import ONE_CORE, core_count
+from jaxacf.numerics.cores import block_rows
+from jaxacf.numerics.device import core_count, default_device
+from jaxacf.numerics.host import ONE_CORE
 from jaxacf.numerics.status import Status
-from jaxacf.numerics.tiling import default_device
-from jaxacf.projection import circular_family, linear_family
+from jaxacf.projection.density import tile_rows
 from jaxacf.series.segmentation import periodic_window
 
 _HOST_BYTES = 2**29  # for all workers together
-_CPU_BLOCK_SAMPLES = 2**16
-_MAX_CPU_BLOCK_ROWS = 2**12
+_QUICK_BLOCK_SAMPLES = 2**19  # on a CPU, for columns that need no search
 _GPU_BLOCK_SAMPLES = 2**23
 _GPU_THREADS = 2  # One transfers while the other computes.
 _STATUS_NAMES = np.array([status.name.lower() for status in Status])
@@ -86,17 +86,12 @@ class Workers:
 
 def _block_rows(settings: Settings, device: Any) -> int:
     with jax.default_device(device):
-        family = circular_family if settings.method == "circular" else linear_family
-        tile = family.tile_rows(settings.length, settings.order)
+        tile = tile_rows(settings.method, settings.length, settings.order)
     if device.platform != "cpu":
         return min(tile, _GPU_BLOCK_SAMPLES // settings.length)
-    # A block must take long enough to hide the cost of handing it over.
-    samples = (
-        _CPU_BLOCK_SAMPLES
-        if needs_log_j(settings.columns, settings.method)
-        else 8 * _CPU_BLOCK_SAMPLES
-    )
-    return tile * max(min(samples // settings.length, _MAX_CPU_BLOCK_ROWS) // tile, 1)
+    if needs_log_j(settings.columns, settings.method):
+        return block_rows(settings.length, tile)
+    return block_rows(settings.length, tile, _QUICK_BLOCK_SAMPLES)
 
 
 @lru_cache(maxsize=32)

@@ -13,7 +13,7 @@ from jaxacf.estimation.arma_search import Problem, Profile, Series, maximise
 from jaxacf.estimation.arma_starts import starting_lags
 from jaxacf.numerics.active_rows import if_any, select_rows
 from jaxacf.numerics.arguments import real_series, require_float64, whole_number
-from jaxacf.numerics.cores import on_all_cores
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.descent import Expansion
 from jaxacf.numerics.small_matrix import dot, invert, matvec
 from jaxacf.numerics.status import Status, first_cause, flag, where_rows
@@ -105,13 +105,18 @@ def fit_coefficients(
 ) -> ARMAFit:
     """Fit the coefficients where `free` is 1, and hold the rest at 0. The first p are AR."""
     gaps = _has_gaps(x)
-    fit = partial(on_all_cores, _fit, p=p, fit_mean=fit_mean, traced=isinstance(x, jax.core.Tracer))
-    first = if_any(~gaps, partial(fit, x, free, gaps=False), _unfitted(x, free, p, fit_mean))
+
+    def fit(x: Array, gaps: bool) -> ARMAFit:
+        problem = Problem(x.shape[-1], p, free.shape[-1] - p, fit_mean, gaps)
+        block = block_rows(problem.length, problem.block)
+        return on_all_cores(_fit, block, x, free, problem=problem)
+
+    first = if_any(~gaps, partial(fit, x, gaps=False), _unfitted(x, free, p, fit_mean))
     # The filter that handles gaps also resolves what is too predictable for an AR model's lag sums.
     redo = gaps | ((first.status == Status.ILL_CONDITIONED) & (free.shape[-1] == p))
 
     def refit() -> ARMAFit:
-        second = fit(jnp.where(redo[..., None], x, 0), free, gaps=True)
+        second = fit(jnp.where(redo[..., None], x, 0), gaps=True)
         return where_rows(redo, second, first)
 
     return if_any(redo, refit, first)
@@ -130,9 +135,8 @@ def _unfitted(x: Array, free: Array, p: int, fit_mean: bool) -> ARMAFit:
     return ARMAFit(*zeros, *[jnp.zeros(batch, jnp.int32)] * 2)
 
 
-@partial(jax.jit, static_argnames=("p", "fit_mean", "gaps", "traced"))
-def _fit(x: Array, free: Array, p: int, fit_mean: bool, gaps: bool, traced: bool) -> ARMAFit:
-    problem = Problem(x.shape[-1], p, free.shape[-1] - p, fit_mean, gaps, traced)
+@partial(jax.jit, static_argnames="problem")
+def _fit(x: Array, free: Array, problem: Problem) -> ARMAFit:
     values, status = map_tiles(partial(_fit_block, problem), problem.block, x.astype(float), free)
     return ARMAFit._make((*values, (~jnp.isnan(x)).sum(axis=-1, dtype=jnp.int32), status))
 

@@ -20,7 +20,7 @@ from jaxacf.series.lag_sums import LagSums, lag_sums, whiten_sums
 from jaxacf.series.lattice import Lattice, monic, step_down
 
 _CPU_SUMS_TILE = 64
-_CPU_FILTER_TILE = 128
+_CPU_FILTER_TILE = 64
 _CPU_BLOCK = 2048
 
 
@@ -32,7 +32,6 @@ class Problem(NamedTuple):
     ma_order: int
     fit_mean: bool
     gaps: bool
-    traced: bool = True  # whether the caller might differentiate the fit
 
     @property
     def by_lag_sums(self) -> bool:
@@ -60,8 +59,7 @@ class Problem(NamedTuple):
     def fits_one_kernel(self, rows: int) -> bool:
         """Whether the filter's largest array stays small, with a Hessian's tangents."""
         state = max(self.ar_order, self.ma_order, 2)
-        values = rows * state**2 * (self.ar_order + self.ma_order + 2)
-        return not self.traced and values <= ONE_KERNEL_VALUES
+        return rows * state**2 * (self.ar_order + self.ma_order + 2) <= ONE_KERNEL_VALUES
 
 
 class Series(NamedTuple):
@@ -92,26 +90,31 @@ def maximise(
     if problem.by_lag_sums:
         data = lag_sums(series.samples, series.correlation), series.correlation, series.free
         evaluate, starts = partial(_from_sums, problem), partial(_sums_start, problem)
-        found = descend(Landscape(evaluate, starts, canonical, problem.tile), data, wanted)
+        found = descend(
+            Landscape(evaluate, evaluate, starts, canonical, problem.tile), data, wanted
+        )
         # The samples themselves give the height of the maximum with half the loss of digits.
         value, _, profile = _from_samples(problem, series, found.point)
         found = found._replace(there=found.there._replace(value=value, extra=profile))
     else:
         evaluate, starts = partial(_from_samples, problem), partial(_samples_starts, problem)
-        found = descend(Landscape(evaluate, starts, canonical, problem.tile), series, wanted)
+        quickly = partial(evaluate, quickly=True)
+        found = descend(
+            Landscape(evaluate, quickly, starts, canonical, problem.tile), series, wanted
+        )
     precise = (MARGIN * found.there.rounding <= LOOSEST_LIMIT) & jnp.isfinite(found.there.value)
     status = flag(status, ~precise, Status.ILL_CONDITIONED)
     return found, flag(status, ~found.converged, Status.NOT_CONVERGED)
 
 
 def _from_samples(
-    problem: Problem, series: Series, point: Float[Array, "size tile"]
+    problem: Problem, series: Series, point: Float[Array, "size tile"], quickly: bool = False
 ) -> tuple[Array, Array, Profile]:
     ar, ma = jnp.split(point * series.free, [problem.ar_order])
     lattice = step_down(monic(-ar))
     columns = jnp.stack([series.samples] + [jnp.ones_like(series.samples)] * problem.fit_mean, 1)
     count: Any = len(columns)
-    one_kernel = problem.fits_one_kernel(rows=point.shape[-1])
+    one_kernel = quickly and problem.fits_one_kernel(rows=point.shape[-1])
     if problem.gaps:
         whitened = whiten_with_gaps(ar, ma, lattice, columns, series.observed, one_kernel)
         count = series.observed.sum(axis=0)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.estimation.arma_fit import check_fit
 from jaxacf.numerics.arguments import real_series, require_float64
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.small_matrix import dot, invert, matvec, outer
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
@@ -20,6 +21,7 @@ from jaxacf.series.lag_sums import conditional_lag_sums
 from jaxacf.series.lattice import convolve, monic
 
 _CPU_TILE = 128
+_BLOCK_SAMPLES = 2**18
 
 
 class ARFit(NamedTuple):
@@ -44,7 +46,7 @@ def fit_ar_yule_walker(
     require_float64("jaxacf.fit_ar_yule_walker")
     series = real_series(x, "x")
     order, _ = check_fit(series.shape[-1], order, 0, fit_mean)
-    return _fit(series, order, bool(fit_mean), least_squares=False)
+    return _fit_batch(series, order, bool(fit_mean), least_squares=False)
 
 
 def fit_ar_least_squares(
@@ -64,7 +66,18 @@ def fit_ar_least_squares(
         raise ValueError(
             f"least squares at order {order} needs more than {most} samples, not {series.shape[-1]}"
         )
-    return _fit(series, order, bool(fit_mean), least_squares=True)
+    return _fit_batch(series, order, bool(fit_mean), least_squares=True)
+
+
+def _fit_batch(
+    x: Float[Array, "*batch length"], order: int, fit_mean: bool, least_squares: bool
+) -> ARFit:
+    block = block_rows(length := x.shape[-1], _tile_rows(length, order), _BLOCK_SAMPLES)
+    return on_all_cores(_fit, block, x, order=order, fit_mean=fit_mean, least_squares=least_squares)
+
+
+def _tile_rows(length: int, order: int) -> int:
+    return rows_per_tile(32 * (length + 4 * order**2), cpu=_CPU_TILE)
 
 
 @partial(jax.jit, static_argnames=("order", "fit_mean", "least_squares"))
@@ -84,8 +97,7 @@ def _fit(
         values = -filter[1:], variance * unit.scale * unit.scale, level + offset * unit.scale
         return values, flag(status, imprecise, Status.ILL_CONDITIONED)
 
-    tile = rows_per_tile(32 * (x.shape[-1] + 4 * order**2), cpu=_CPU_TILE)
-    values, status = map_tiles(fit_tile, tile, x.astype(float))
+    values, status = map_tiles(fit_tile, _tile_rows(x.shape[-1], order), x.astype(float))
     ar, noise_variance, mean = nan_unless_ok(status, values)
     return ARFit(ar, noise_variance, mean, status)
 

@@ -21,7 +21,7 @@ from jaxacf.batch.tasks import digest
 from jaxacf.batch.workers import choose_devices
 from jaxacf.experiments.config import Config, allow_imports_from
 from jaxacf.experiments.study import Row, Study
-from jaxacf.numerics.cores import core_count
+from jaxacf.numerics.device import core_count
 
 SWEEP_FORMAT_VERSION = 1
 CELLS = "cells"

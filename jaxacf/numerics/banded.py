@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.loops import recur
 from jaxacf.numerics.small_matrix import (
     Elimination,
     back_substitute,
@@ -69,7 +70,7 @@ def invert_banded(
         sides=jnp.stack([unit_like(tilt), tilt]),
         weights=jnp.array([[-tilt[0], one], [one, 0 * one]]),
     )
-    remainder, end = lax.scan(_eliminate_row, start, length=end_rows)
+    remainder, end = recur(_eliminate_row, start, length=end_rows)
 
     band = symmetric_product(filter, start.column) / 2 + tilt
     centre = _eliminate_centre(remainder, band, centre_size)

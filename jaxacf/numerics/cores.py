@@ -1,68 +1,71 @@
-"""Share a slow batch among the CPU's cores. XLA runs each loop over tiles on just one."""
+"""Share a batch among the CPU's cores. XLA runs each loop over tiles on just one.
+
+The batch goes in blocks of a few fixed sizes, so a new number of rows seldom needs compiling.
+"""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Shaped
 
-from jaxacf.numerics.tiling import default_device
+from jaxacf.numerics.device import core_count
+from jaxacf.numerics.host import ONE_CORE, compile_for, on_host
 
-# Every core is already busy. An FFT that waited for help from XLA's pool could wait forever.
-ONE_CORE: Any = {"xla_cpu_multi_thread_eigen": False}
-_LEAST_SAMPLES = 2**15  # for one core
+_BLOCK_SAMPLES = 2**16  # A block must take long enough to hide the cost of handing it over.
 
 
-def core_count() -> int:
-    """The cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+def block_rows(length: int, tile: int, samples: int = _BLOCK_SAMPLES) -> int:
+    """Whole tiles that hold about this many samples."""
+    return tile * max(min(samples // length, 2**12) // tile, 1)
 
 
 def on_all_cores(
-    function: Any,
-    *inputs: Float[Array, "*batch _size"],
-    row_samples: int | None = None,
-    **static: Any,
+    function: Any, block: int, *inputs: Shaped[Array, "*#batch _size"], **static: Any
 ) -> Any:
-    """Call a jitted float64 function of independent rows, on threads where that is possible.
-
-    `row_samples` measures a row's work, if that is more than its first input suggests.
-    """
-    batch = inputs[0].shape[:-1]
+    """Call a jitted float64 function of independent rows, at most `block` rows to a thread."""
+    batch = np.broadcast_shapes(*(rows.shape[:-1] for rows in inputs))
     count = math.prod(batch)
-    cores = min(core_count(), count, count * (row_samples or inputs[0].shape[-1]) // _LEAST_SAMPLES)
-    if cores < 2 or default_device().platform != "cpu":
+    if not on_host(*inputs):
         return function(*inputs, **static)
-    pieces = _split(inputs, cores)
-    if any(isinstance(rows, jax.core.Tracer) for rows in pieces[0]):
-        return function(*inputs, **static)
-    program = function.lower(*pieces[0], **static).compile(ONE_CORE)
+    if count <= 1:
+        return compile_for(function, ONE_CORE, *inputs, **static)(*inputs)
 
-    def run(piece: list[Array]) -> Any:
+    size, cores = _block_size(count, block), core_count()
+    views = [np.broadcast_to(np.asarray(rows), (*batch, rows.shape[-1])) for rows in inputs]
+
+    def take(start: int) -> list[np.ndarray]:
+        if len(batch) == 1 and start + size <= count:
+            return [view[start : start + size] for view in views]
+        # Copies of the last row fill up the last block.
+        index = np.unravel_index(np.arange(start, start + size).clip(max=count - 1), batch)
+        return [view[index] for view in views]
+
+    program = compile_for(function, ONE_CORE, *take(0), **static)
+    results = jax.tree.map(lambda o: np.empty((count, *o.shape[1:]), o.dtype), program.out_info)
+
+    def run(start: int) -> None:
         with jax.enable_x64(True):  # The mode is per thread.
-            return jax.block_until_ready(program(*piece))
+            found = program(*take(start))
+        for result, part in zip(jax.tree.leaves(results), jax.tree.leaves(found), strict=True):
+            result[start : start + size] = np.asarray(part)[: count - start]
 
-    with ThreadPoolExecutor(cores) as pool:
-        return _join(list(pool.map(run, pieces)), batch)
-
-
-@partial(jax.jit, static_argnums=1)
-def _split(inputs: tuple[Array, ...], cores: int) -> list[list[Array]]:
-    """Pieces of one shape, so that one compilation serves. Copies of the last row fill them up."""
-    count = math.prod(inputs[0].shape[:-1])
-    rows = jnp.arange(count + -count % cores).clip(max=count - 1).reshape(cores, -1)
-    flat = [values.reshape(count, values.shape[-1]) for values in inputs]
-    return [[values[piece] for values in flat] for piece in rows]
+    if count <= size:
+        run(0)
+    else:
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(run, range(0, count, size)))
+    return jax.device_put(jax.tree.map(lambda r: r.reshape(*batch, *r.shape[1:]), results))
 
 
-@partial(jax.jit, static_argnums=1)
-def _join(results: list[Any], batch: tuple[int, ...]) -> Any:
-    def join(*pieces: Array) -> Array:
-        return jnp.concatenate(pieces)[: math.prod(batch)].reshape(*batch, *pieces[0].shape[1:])
+def _block_size(count: int, block: int) -> int:
+    """The quickest of a block, its quarter, its sixteenth and so on."""
+    overhead = block / 8  # of one call, in rows
 
-    return jax.tree.map(join, *results)
+    def cost(size: int) -> float:
+        turns = -(-count // (size * core_count()))
+        return turns * (size + overhead) + overhead * (count > size)
+
+    return min((block >> halvings for halvings in range(0, block.bit_length(), 2)), key=cost)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-_LAGS_PER_PASS = 17  # More accumulators than this spill out of the registers.
+# With more lags in one reduction, XLA stores their slices of the samples instead of fusing them.
+_LAGS_PER_PASS, _LAGS_PER_BLOCKED_PASS = 13, 7
 _BLOCK = 1024  # Long sums go block by block, which bounds their rounding error.
 
 
@@ -28,38 +29,35 @@ def lagged_products(
     x: Float[Array, "*#batch length"], y: Float[Array, "*#batch length"], max_lag: int
 ) -> Float[Array, "*batch lags"]:
     """Σ_t x[t] y[t + k] for k = 0..max_lag, with y taken as zero past its end."""
-    # Only the last few samples need zero padding; the body is read where it lies.
-    body = max(x.shape[-1] - max_lag, 0)
-    block = min(body, _BLOCK)
-    body -= body % max(block, 1)
-    sums = _sum_blocks(x[..., body:], pad_end(y[..., body:], max_lag), max_lag, blocks=1)
-    if body:
-        sums += _sum_blocks(x[..., :body], y, max_lag, blocks=body // block)
-    return sums
-
-
-def _sum_blocks(
-    x: Float[Array, "*#batch length"], y: Float[Array, "*#batch longer"], max_lag: int, blocks: int
-) -> Float[Array, "*batch lags"]:
     length, lags = x.shape[-1], max_lag + 1
-    passes = -(-lags // _LAGS_PER_PASS)
-    sums: list[Array] = []
+    passes = -(-lags // (_LAGS_PER_PASS if length <= _BLOCK else _LAGS_PER_BLOCKED_PASS))
+    bodies: list[Array] = []
+    ends: list[Array] = []
     for index in range(passes):
         group = range(index * lags // passes, (index + 1) * lags // passes)
-        products = [x * lax.slice_in_dim(y, lag, lag + length, axis=-1) for lag in group]
+        # Only the last few samples meet the zeros; the body is read where it lies.
+        body, end = max(length - group[-1], 0), max(length - group[0], 0)
+        blocks = max(-(-body // _BLOCK), 1)
+        body -= body % blocks
+        terms = [x[..., :body] * y[..., lag : lag + body] for lag in group]
         if blocks > 1:
-            products = [
-                product.reshape(*product.shape[:-1], blocks, _BLOCK) for product in products
-            ]
-        # One reduction with many outputs reads the samples once for all of its lags.
-        sums += lax.reduce(
-            products,
-            [x.dtype.type(0)] * len(group),
-            lambda left, right: list(map(lax.add, left, right)),
-            (products[0].ndim - 1,),
-        )
-    stacked = jnp.stack(sums, axis=-1)
-    return stacked.sum(axis=-2) if blocks > 1 else stacked
+            terms = _sums(
+                [term.reshape(*term.shape[:-1], blocks, body // blocks) for term in terms]
+            )
+        bodies += _sums(terms)
+        ends += _sums([x[..., body:end] * _window(y, body + lag, end - body) for lag in group])
+    return jnp.stack(bodies, axis=-1) + jnp.stack(ends, axis=-1)
+
+
+def _window(values: Float[Array, "*batch length"], start: int, size: int) -> Array:
+    part = values[..., start : start + size]
+    return pad_end(part, size - part.shape[-1])
+
+
+def _sums(terms: list[Array]) -> list[Array]:
+    """One reduction with many outputs, which reads the samples once for them all."""
+    zeros = [term.dtype.type(0) for term in terms]
+    return lax.reduce(terms, zeros, lambda a, b: list(map(lax.add, a, b)), (terms[0].ndim - 1,))
 
 
 @lagged_products.defjvp

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxacf.numerics.tiling import default_device
+from jaxacf.numerics.device import on_cpu
 
 _CPU_ROWS, _GPU_ROWS = 256, 2**14
 _VALUES_AT_ONCE = 2**22
@@ -19,7 +19,7 @@ def map_rows(function: Callable[[Any], Any], rows: Any, *, row_size: int = 1) ->
     """Apply a user's function along the first axis, as many rows at a time as is safe."""
     one_row = jax.tree.map(lambda r: jax.ShapeDtypeStruct(r.shape[1:], r.dtype), rows)
     most = max(_VALUES_AT_ONCE // max(row_size, 1), 1)
-    if default_device().platform != "cpu":
+    if not on_cpu():
         size = min(most, _GPU_ROWS)
     elif _LAPACK.search(str(jax.make_jaxpr(function)(one_row))):
         return lax.map(function, rows)  # Batched LAPACK calls can deadlock XLA's thread pool.

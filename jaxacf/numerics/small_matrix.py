@@ -12,6 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.loops import recur
+
 
 class Elimination(NamedTuple):
     """Rows of A = L diag(pivots) L', with right-hand sides reduced to diag(pivots)⁻¹ L⁻¹ b."""
@@ -92,7 +94,7 @@ def diagonal_cumsum(
         sums = row + shift(above, 1)
         return sums, sums
 
-    return lax.scan(add_row, jnp.zeros(matrix.shape[1:], matrix.dtype), matrix)[1]
+    return recur(add_row, jnp.zeros(matrix.shape[1:], matrix.dtype), matrix)[1]
 
 
 def eliminate(
@@ -107,7 +109,7 @@ def eliminate(
         rest = jnp.concatenate([shift(rest[:, :size], -1, axis=1), rest[:, size:]], axis=1)
         return shift(rest, -1), Elimination(augmented[0, 0], row[1:size], row[size:])
 
-    return lax.scan(eliminate_first, jnp.concatenate([matrix, sides], axis=1), length=size)[1]
+    return recur(eliminate_first, jnp.concatenate([matrix, sides], axis=1), length=size)[1]
 
 
 def back_substitute(
@@ -133,7 +135,7 @@ def back_substitute(
     solution = jnp.concatenate([reduced, known])
     if rows == 0:
         return solution
-    return lax.scan(solve_row, solution, (jnp.arange(rows), columns), reverse=True)[0]
+    return recur(solve_row, solution, (jnp.arange(rows), columns), reverse=True)[0]
 
 
 def invert(

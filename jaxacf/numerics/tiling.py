@@ -18,6 +18,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.derivatives import tile_jacobian
+from jaxacf.numerics.device import default_device
 from jaxacf.numerics.small_matrix import pad_rows
 from jaxacf.numerics.status import Status
 
@@ -29,12 +30,6 @@ Kernel = Callable[..., tuple[Any, Array]]
 _CPU_ROWS, _CPU_BYTES = 32, 2**28
 _GPU_ROWS = 2**16
 _LANES = 16  # Tiles are evened out to a multiple of this, which fills the vector registers.
-
-
-def default_device() -> Any:
-    """The device that new computations go to. Only speed may depend on it."""
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=device)[0] if isinstance(device, str | None) else device
 
 
 def rows_per_tile(row_bytes: int, cpu: int = _CPU_ROWS) -> int:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.rounding import too_predictable
 from jaxacf.numerics.status import Status, flag
 from jaxacf.numerics.tiling import map_tiles
@@ -18,7 +19,7 @@ from jaxacf.series.acf import squared_dft, standardise
 
 def project_circular_clt(x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
     """As `project(method="circular")`, with a Gaussian for the ACF under its own AR spectrum."""
-    return _project(*check_segments("jaxacf.project_circular_clt", x, order, "circular"), "clt")
+    return _approximate("clt", x, order)
 
 
 def project_circular_ml(x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
@@ -26,10 +27,16 @@ def project_circular_ml(x: Float[ArrayLike, "*batch length"], order: int) -> Pro
 
     Levinson's model stands in for the maximum of that likelihood.
     """
-    return _project(*check_segments("jaxacf.project_circular_ml", x, order, "circular"), "ml")
+    return _approximate("ml", x, order)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+def _approximate(form: str, x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
+    segments, order = check_segments(f"jaxacf.project_circular_{form}", x, order, "circular")
+    block = block_rows(length := segments.shape[-1], tile_rows(length, order))
+    return on_all_cores(_project, block, segments, order=order, form=form)
+
+
+@partial(jax.jit, static_argnames=("order", "form"))
 def _project(x: Float[Array, "*batch length"], order: int, form: str) -> Projection:
     length = x.shape[-1]
 

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.numerics.tiling import map_tiles
 from jaxacf.projection import circular_family, linear_family
@@ -60,11 +61,18 @@ def acf_logpdf(
         raise ValueError(
             'variance is that of white noise, so it needs method="white" or "circular"'
         )
-    matched = _acf_logpdf(lags, length, method, bool(correction))
+    block = block_rows(length, tile_rows(method, length, lags.shape[-1] - 1))
+    options = {"length": length, "method": method, "correction": bool(correction)}
+    matched = on_all_cores(_acf_logpdf, block, lags, **options)
     return matched if variance is None else _at_variance(matched, lags[..., 0], variance, length)
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
+def tile_rows(method: str, length: int, order: int) -> int:
+    """How many segments the default device should take at a time."""
+    return (circular_family if method == "circular" else linear_family).tile_rows(length, order)
+
+
+@partial(jax.jit, static_argnames=("length", "method", "correction"))
 def _acf_logpdf(
     acf: Float[Array, "*batch lags"], length: int, method: str, correction: bool
 ) -> LogDensity:

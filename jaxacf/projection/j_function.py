@@ -11,10 +11,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
 from jaxacf.numerics.bins import mirror_counts
-from jaxacf.numerics.cores import on_all_cores
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.lagged import fft_size, lagged_products
 from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
-from jaxacf.projection.density import circular_log_density, linear_log_density
+from jaxacf.projection.density import circular_log_density, linear_log_density, tile_rows
 from jaxacf.projection.maximum_likelihood import fitted_acf
 from jaxacf.projection.methods import check_method
 from jaxacf.series.acf import Standardised, squared_dft, standardise
@@ -54,7 +54,9 @@ def project(
     ([21.625, -6.375], -17.081, 0)
     """
     segments, order = check_segments("jaxacf.project", x, order, method, correction)
-    return on_all_cores(_project, segments, order=order, method=method, correction=bool(correction))
+    block = block_rows(length := segments.shape[-1], tile_rows(method, length, order))
+    options = {"order": order, "method": method, "correction": bool(correction)}
+    return on_all_cores(_project, block, segments, **options)
 
 
 def check_segments(

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
 from jaxacf.numerics.bins import mirror_counts
-from jaxacf.numerics.cores import on_all_cores
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
 from jaxacf.numerics.tiling import map_tiles
 from jaxacf.projection.acf_basis import fit_basis
@@ -101,7 +101,9 @@ def project_spectrum(
         raise ValueError(f"{length} samples give {length // 2 + 1} bins, not {powers.shape[-1]}")
     check_method("circular", length, order := order_below(order, length))
     options = {"order": order, "length": length, "correction": bool(correction)}
-    return on_all_cores(_project_spectrum, powers, **options)
+    return on_all_cores(
+        _project_spectrum, block_rows(length, tile_rows(length, order)), powers, **options
+    )
 
 
 @partial(jax.jit, static_argnames=("order", "length", "correction"))
@@ -133,10 +135,11 @@ def maximum_entropy_spectrum(acf: Float[ArrayLike, "*batch lags"], length: int) 
     require_float64("jaxacf.maximum_entropy_spectrum")
     lags, length = real_series(acf, "acf"), whole_number(length, "length", minimum=1)
     check_method("circular", length, order_below(lags.shape[-1] - 1, length))
-    return _maximum_entropy_spectrum(lags, length)
+    block = block_rows(length, tile_rows(length, lags.shape[-1] - 1))
+    return on_all_cores(_maximum_entropy_spectrum, block, lags, length=length)
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jax.jit, static_argnames="length")
 def _maximum_entropy_spectrum(acf: Float[Array, "*batch lags"], length: int) -> MaximumEntropy:
     def solve_tile(correlation: Float[Array, "lags tile"]) -> tuple[Array, Array]:
         problem = circular_problem(fit_basis(correlation), length)

@@ -69,7 +69,13 @@ def synthesize(
     # Each row has its own seed, so that its signal does not depend on the other rows.
     seeds = jax.random.bits(key, (*lags.shape[:-1], 2), jnp.uint32)
     options = {"length": length, "method": method, "steps": whole_number(steps, "steps", minimum=0)}
-    return on_all_cores(_synthesize, lags, model, seeds, row_samples=100 * length, **options)
+    return on_all_cores(
+        _synthesize, _tile_rows(length, lags.shape[-1]), lags, model, seeds, **options
+    )
+
+
+def _tile_rows(length: int, lags: int) -> int:
+    return rows_per_tile(128 * (length + lags) * (lags + 4), cpu=_CPU_ROWS)
 
 
 @partial(jax.jit, static_argnames=("length", "method", "steps"))
@@ -84,7 +90,7 @@ def _synthesize(
     correlation, power, status = split_power(acf.astype(float))
     model, model_power, model_status = split_power(reference.astype(float))
     status = first_cause(status, model_status)
-    tile = rows_per_tile(128 * (length + acf.shape[-1]) * (acf.shape[-1] + 4), cpu=_CPU_ROWS)
+    tile = _tile_rows(length, acf.shape[-1])
     inputs = correlation, model, (model_power / power)[..., None], seeds
     unit, found = run_tiles(partial(_draw_tile, length, method, steps), tile, *inputs)
     status = first_cause(status, found)

@@ -12,11 +12,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
+from jaxacf.numerics.device import on_cpu
 from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
 from jaxacf.numerics.status import Status, flag
-from jaxacf.numerics.tiling import default_device
+from jaxacf.numerics.vector_sums import readable_in_place, with_vector_sums
 
-_LAGS_PER_FFT_STAGE = 6  # Direct sums beat the FFT up to about this many times log2(length) lags.
+_LAGS_PER_FFT_STAGE = 12  # Direct sums beat the FFT up to about this many times log2(length) lags.
 _HOST_PIECE = 2**19  # samples
 _LARGEST_UNIT = 1e300  # XLA may divide by way of the reciprocal, which must not be subnormal.
 _FAINTEST = 1e-290  # XLA reads subnormals as zero, which would distort any fainter segment.
@@ -45,32 +46,37 @@ def autocorrelation(
 
     def of(x: ArrayLike) -> Array:
         series = real_series(x, "x")
-        return _autocorrelation(series, order_below(order, series.shape[-1]), circular, demean)
+        options = {"order": order_below(order, series.shape[-1]), "circular": bool(circular)}
+        if not demean:
+            return with_vector_sums(_autocorrelation, series, **options)
+        return with_vector_sums(_autocorrelation, _centred(series), **options).astype(series.dtype)
 
-    on_host = isinstance(x, np.ndarray) and default_device().platform == "cpu"
-    if not (on_host and np.ndim(x) > 1 and np.size(x) > 2 * _HOST_PIECE):
+    large = isinstance(x, np.ndarray) and x.ndim > 1 and x.size > 2 * _HOST_PIECE
+    if not (large and on_cpu()) or (readable_in_place(x) and not demean):
         return of(x)
-    # JAX copies NumPy input, which costs more than the ACF unless each copy stays in the cache.
+    # A copy costs more than the ACF, unless it stays in the cache.
     batch = np.asanyarray(x)
     rows = max(_HOST_PIECE // batch[0].size, 1)
     pieces = (of(batch[start : start + rows]) for start in range(0, len(batch), rows))
     return jnp.concatenate([jax.block_until_ready(piece) for piece in pieces])
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
+@jax.jit
+def _centred(x: Float[Array, "*batch length"]) -> Float[Array, "*batch length"]:
+    return centre(x.astype(float))[0]
+
+
+@partial(jax.jit, static_argnames=("order", "circular"))
 def _autocorrelation(
-    x: Float[Array, "*batch length"], order: int, circular: bool, demean: bool
+    x: Float[Array, "*batch length"], order: int, circular: bool
 ) -> Float[Array, "*batch lags"]:
-    length, dtype = x.shape[-1], x.dtype
-    if demean:
-        x, _ = centre(x.astype(float))
     sums = _linear_sums(x, order)
     if circular and order:
         # The products that wrap around involve only the two ends.
         ends = jnp.concatenate([x[..., -order:], x[..., :order]], axis=-1)
         halves = _linear_sums(pad_end(ends.reshape(*x.shape[:-1], 2, order), 1), order)
         sums += _linear_sums(ends, order) - halves.sum(axis=-2)
-    return (sums / length).astype(dtype)
+    return sums / x.shape[-1]
 
 
 def _linear_sums(x: Float[Array, "*batch length"], order: int) -> Float[Array, "*batch lags"]:

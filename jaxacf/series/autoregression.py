@@ -11,9 +11,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series, whole_number
+from jaxacf.numerics.device import on_cpu
+from jaxacf.numerics.loops import recur
 from jaxacf.numerics.small_matrix import shift, unit_like
 from jaxacf.numerics.status import Status, flag, nan_unless_ok
-from jaxacf.numerics.tiling import default_device, run_tiles
+from jaxacf.numerics.tiling import run_tiles
 
 _CPU_TILE = 256
 
@@ -54,7 +56,7 @@ def _levinson(acf: Float[Array, "*batch lags"]) -> ARModel:
         filter, reflection, variance, status = solve_yule_walker(correlation.T, status)
         return (filter, reflection, variance * power), status
 
-    tile = _CPU_TILE if default_device().platform == "cpu" else acf.size
+    tile = _CPU_TILE if on_cpu() else acf.size
     values, status = run_tiles(solve_tile, tile, acf)
     filter, reflection, noise_variance = nan_unless_ok(status, values)
     return ARModel(filter, reflection, noise_variance, status)
@@ -161,7 +163,7 @@ def solve_yule_walker(
 
     unit = unit_like(correlation)
     start: tuple[Array, ...] = (unit, unit, correlation, correlation)
-    (filter, _, _, error), wanted = lax.scan(raise_order, start, length=len(correlation) - 1)
+    (filter, _, _, error), wanted = recur(raise_order, start, length=len(correlation) - 1)
     stable = abs(wanted) < 1
     status = flag(status, ~stable.all(axis=0), Status.NOT_POSITIVE_DEFINITE)
     return filter, jnp.where(stable, wanted, 0), error[0], status

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
+from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, flag
 from jaxacf.numerics.tiling import map_tiles, rows_per_tile
 from jaxacf.series.arma import Coefficients, Process, Scalars, check_process
@@ -17,6 +18,7 @@ from jaxacf.series.kalman import Whitened, whiten_complete, whiten_with_gaps
 from jaxacf.series.lattice import monic, step_down
 
 _CPU_ROWS = 256
+_BLOCK_SAMPLES = 2**18
 
 
 def arma_logpdf(
@@ -44,17 +46,32 @@ def arma_logpdf(
     -4.115
     """
     process = check_process("jaxacf.arma_logpdf", ar, ma, noise_variance, mean)
-    return _arma_logpdf(real_series(x, "x"), process)
+    series = real_series(x, "x")
+    length, count = series.shape[-1], math.prod(process.batch_shape(series.shape[:-1]))
+    block = block_rows(length, _tile_rows(length, process), _BLOCK_SAMPLES)
+    if count < 2 * block:  # Threads would cost more than they save.
+        return _arma_logpdf(series, process)
+    ar, ma, variance, mean = process
+    return on_all_cores(_of_rows, block, series, ar, ma, variance[..., None], mean[..., None])
+
+
+def _tile_rows(length: int, process: Process) -> int:
+    p, q = process.ar.shape[-1], process.ma.shape[-1]
+    return rows_per_tile(row_bytes=8 * length * (8 + q * q) + 32 * max(p, q) ** 2, cpu=_CPU_ROWS)
+
+
+@jax.jit
+def _of_rows(x: Array, ar: Array, ma: Array, variance: Array, mean: Array) -> Array:
+    return _arma_logpdf(x, Process(ar, ma, variance[..., 0], mean[..., 0]))
 
 
 @jax.jit
 def _arma_logpdf(x: Float[Array, "*#batch length"], process: Process) -> Float[Array, "*batch"]:
     ar, ma, variance, mean = process.broadcast(x.shape[:-1])
     parameters = jnp.concatenate([ar, ma, variance[..., None], mean[..., None]], axis=-1)
-    length, p, q = x.shape[-1], ar.shape[-1], ma.shape[-1]
     x = jnp.expand_dims(x.astype(float), tuple(range(parameters.ndim - x.ndim)))
-    tile = rows_per_tile(row_bytes=8 * length * (8 + q * q) + 32 * max(p, q) ** 2, cpu=_CPU_ROWS)
-    return map_tiles(partial(_logpdf_tile, p), tile, x, parameters)[0]
+    tile = _tile_rows(x.shape[-1], process)
+    return map_tiles(partial(_logpdf_tile, ar.shape[-1]), tile, x, parameters)[0]
 
 
 def _logpdf_tile(
