@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.estimation.arma_starts import Starts, spread_starts, yule_walker_start
+from jaxacf.numerics.derivatives import goes_forward
 from jaxacf.numerics.descent import Descent, Landscape, descend
 from jaxacf.numerics.loops import ONE_KERNEL_VALUES, STORED_VALUES
 from jaxacf.numerics.roots import minimum_phase
@@ -58,8 +59,9 @@ class Problem(NamedTuple):
 
     def fits_one_kernel(self, rows: int) -> bool:
         """Whether the filter's largest array stays small, with a Hessian's tangents."""
-        state = max(self.ar_order, self.ma_order, 2)
-        return rows * state**2 * (self.ar_order + self.ma_order + 2) <= ONE_KERNEL_VALUES
+        state, size = max(self.ar_order, self.ma_order, 2), self.ar_order + self.ma_order
+        tangents = size**2 if goes_forward(size) else size + 2
+        return rows * state**2 * tangents <= ONE_KERNEL_VALUES
 
 
 class Series(NamedTuple):

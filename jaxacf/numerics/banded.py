@@ -17,6 +17,7 @@ from jaxacf.numerics.small_matrix import (
     diagonal_cumsum,
     eliminate,
     log_product,
+    pad_rows,
     shift,
     toeplitz,
     unit_like,
@@ -43,10 +44,12 @@ def symmetric_product(
 ) -> Float[Array, "lags tile"]:
     """Lags 0, 1, ... of the spectrum 2 Re(first(ω) conj(second(ω)))."""
 
-    def one_lag(moved: Array, _: None) -> tuple[Array, Array]:
-        return shift(moved, -1, axis=1), jnp.sum(first * moved[0] + second * moved[1], axis=0)
+    def add_terms(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        sums, rest = state
+        return (sums + rest[0, :1] * rest[1] + rest[1, :1] * rest[0], shift(rest, -1, axis=1)), None
 
-    return lax.scan(one_lag, jnp.stack([second, first]), length=len(first))[1]
+    start = jnp.zeros_like(first), jnp.stack([first, second])
+    return recur(add_terms, start, length=len(first))[0][0]
 
 
 def invert_banded(
@@ -73,10 +76,9 @@ def invert_banded(
     remainder, end = recur(_eliminate_row, start, length=end_rows)
 
     band = symmetric_product(filter, start.column) / 2 + tilt
-    centre = _eliminate_centre(remainder, band, centre_size)
-    log_det = 2 * log_product(end.pivots) + log_product(centre.pivots)
+    middle, centre_log_det = _solve_mirrored(*_centre_block(remainder, band, centre_size))
+    log_det = 2 * log_product(end.pivots) + centre_log_det
 
-    middle = back_substitute(centre.columns, centre.reduced)
     halves = back_substitute(
         end.columns,
         jnp.concatenate([end.reduced, jnp.zeros_like(end.reduced)], axis=1),
@@ -99,10 +101,10 @@ def _eliminate_row(remainder: _Remainder, _: None) -> tuple[_Remainder, Eliminat
     return _Remainder(column, sides, weights), row
 
 
-def _eliminate_centre(
+def _centre_block(
     remainder: _Remainder, band: Float[Array, "lags tile"], size: int
-) -> Elimination:
-    """Eliminate the block that both ends leave in the middle."""
+) -> tuple[Float[Array, "size size tile"], Float[Array, "size 2 tile"]]:
+    """The block that both ends leave in the middle, and its right-hand sides."""
     excess = size - len(band)
     column, band = (
         lax.pad(lags, 0.0, [(0, excess, 0), (0, 0, 0)]) for lags in (remainder.column, band)
@@ -114,7 +116,28 @@ def _eliminate_centre(
         + sides[0, :, None] * weighted[:1]
         + sides[1, :, None] * weighted[1:]
     )
-    return eliminate(from_top + from_top[::-1, ::-1] - toeplitz(band), sides.swapaxes(0, 1))
+    return from_top + from_top[::-1, ::-1] - toeplitz(band), sides.swapaxes(0, 1)
+
+
+def _solve_mirrored(
+    matrix: Float[Array, "size size tile"], sides: Float[Array, "size sides tile"]
+) -> tuple[Float[Array, "size sides tile"], Float[Array, " tile"]]:
+    """The solutions and log det for a matrix that is symmetric about both diagonals.
+
+    Its even and odd parts are systems of half the size, which go side by side in one tile.
+    """
+    size, half = len(matrix), (len(matrix) + 1) // 2
+
+    def even_and_odd(plain: Array, mirrored: Array) -> Array:
+        return jnp.concatenate([plain + mirrored, plain - mirrored], axis=-1)
+
+    parts = even_and_odd(matrix[:half, :half], matrix[:half, ::-1][:, :half])
+    if size % 2:  # The middle row counts twice in the even part, and is zero in the odd part.
+        parts = parts.at[-1, -1, matrix.shape[-1] :].set(0.5)
+    pivots, columns, reduced = eliminate(parts, even_and_odd(sides[:half], sides[::-1][:half]) / 2)
+    even, odd = jnp.split(pad_rows(back_substitute(columns, reduced), size), 2, axis=-1)
+    log_dets = log_product(pivots).reshape(2, -1)
+    return even + odd + (even - odd)[::-1], log_dets[0] + log_dets[1]
 
 
 def _inverse_from(

@@ -14,6 +14,7 @@ ONE_CORE: Any = {
     "xla_cpu_multi_thread_eigen": False,
     # Higher levels unroll the loops, which takes longer to compile and runs no faster.
     "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
 }
 
 

@@ -14,8 +14,8 @@ from jaxacf.numerics.device import on_cpu
 Tree = TypeVar("Tree")
 
 STORED_VALUES = 2**18  # for one row, in reverse mode
-# XLA gives sums over twice as many values to a library, which a single kernel cannot call.
-ONE_KERNEL_VALUES = 2**11
+# XLA gives sums over 4,096 values to a library, which a single kernel cannot call.
+ONE_KERNEL_VALUES = 3000
 _FEWEST_STEPS = 4  # XLA may simplify a shorter loop until an argument is unused.
 _FIRST_UNTESTED_JAX = (0, 13)  # The mark is not a documented part of XLA.
 
@@ -29,20 +29,22 @@ def recur(
     reverse: bool = False,
 ) -> tuple[Tree, Any]:
     """`lax.scan` for a step that closes over no array and has no reduction, product or FFT."""
-    scan = partial(lax.scan, step, length=length, reverse=reverse)
+    scan = partial(lax.scan, length=length, reverse=reverse)
     steps = len(jax.tree.leaves(inputs)[0]) if length is None else length
-    return scan(state, inputs) if steps < _FEWEST_STEPS else _recur(scan, state, inputs)
+    return scan(step, state, inputs) if steps < _FEWEST_STEPS else _recur(scan, step, state, inputs)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _recur(scan: Callable[..., Any], state: Any, inputs: Any) -> Any:
-    return _as_one_kernel(scan)(state, inputs)
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _recur(scan: Callable[..., Any], step: Callable[..., Any], state: Any, inputs: Any) -> Any:
+    return _as_one_kernel(partial(scan, step))(state, inputs)
 
 
 @_recur.defjvp
-def _recur_jvp(scan: Callable[..., Any], primals: Any, tangents: Any) -> Any:
+def _recur_jvp(
+    scan: Callable[..., Any], step: Callable[..., Any], primals: Any, tangents: Any
+) -> Any:
     # Reverse mode turns each broadcast into a reduction, so derivatives take the plain loop.
-    return jax.jvp(scan, primals, tangents)
+    return jax.jvp(partial(scan, jax.checkpoint(step, prevent_cse=False)), primals, tangents)
 
 
 def fold(step: Callable[[Tree, Any], Tree], state: Tree, inputs: Any, one_kernel: bool) -> Tree:

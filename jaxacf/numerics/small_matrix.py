@@ -122,20 +122,54 @@ def back_substitute(
     if known is None:
         zeros = jnp.zeros((band, *reduced.shape[1:]), reduced.dtype)
         return back_substitute(columns, reduced, zeros)[:rows]
+    sides = jnp.concatenate([reduced, known])
+    if rows == 0 or band == 0:
+        return sides
 
+    def multiply(x: Array) -> Array:
+        terms = (columns[:, k : k + 1] * x[k + 1 : k + 1 + rows] for k in range(band))
+        return x + pad_rows(reduce(jnp.add, terms), len(x))
+
+    # Derivatives are then further solves, which is far quicker than differentiating each step.
+    return lax.custom_linear_solve(
+        multiply,
+        sides,
+        lambda _, sides: _substitute_upward(columns, sides),
+        lambda _, sides: forward_substitute(columns, sides),
+    )
+
+
+def _substitute_upward(
+    columns: Float[Array, "rows band tile"], sides: Float[Array, "all sides tile"]
+) -> Float[Array, "all sides tile"]:
     def solve_row(solution: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
         row, column = step
-        window = lax.dynamic_slice_in_dim(solution, row, band + 1, allow_negative_indices=False)
+        window = lax.dynamic_slice_in_dim(
+            solution, row, len(column) + 1, allow_negative_indices=False
+        )
         entries, weights = jnp.unstack(window), jnp.unstack(column[:, None])
         value = entries[0] - sum(map(jnp.multiply, weights, entries[1:]))
         return lax.dynamic_update_index_in_dim(
             solution, value, row, 0, allow_negative_indices=False
         ), None
 
-    solution = jnp.concatenate([reduced, known])
-    if rows == 0:
-        return solution
-    return recur(solve_row, solution, (jnp.arange(rows), columns), reverse=True)[0]
+    return recur(solve_row, sides, (jnp.arange(len(columns)), columns), reverse=True)[0]
+
+
+def forward_substitute(
+    columns: Float[Array, "rows band tile"], sides: Float[Array, "all sides tile"]
+) -> Float[Array, "all sides tile"]:
+    """Solve L x = sides from the first row down. Past its `columns`, L is the identity."""
+    rows, band, _ = columns.shape
+
+    def solve_row(owed: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        side, column = step
+        value = side - owed[0]
+        return shift(owed, -1) + outer(column, value), value
+
+    nothing = jnp.zeros((band, *sides.shape[1:]), sides.dtype)
+    owed, solved = recur(solve_row, nothing, (sides[:rows], columns))
+    return jnp.concatenate([solved, sides[rows:] - pad_rows(owed, len(sides) - rows)])
 
 
 def invert(
@@ -147,11 +181,18 @@ def invert(
     """
     if len(matrix) == 0:
         return matrix, jnp.zeros(matrix.shape[-1], matrix.dtype)
-    identity = jnp.broadcast_to(jnp.eye(len(matrix), dtype=matrix.dtype)[..., None], matrix.shape)
-    pivots, columns, reduced = eliminate(matrix, identity)
-    if positive:
-        reduced *= jnp.sign(pivots)[:, None]
-    return back_substitute(columns, reduced), log_product(pivots)
+
+    # The sweep operator. Each swept row and column moves to the end, where minus the inverse grows.
+    def sweep_first(rest: Array, swept: Array) -> tuple[Array, Array]:
+        pivot = rest[0, 0]
+        edge = jnp.concatenate([rest[0, 1:], jnp.full_like(rest[0, :1], -1)])
+        update = outer(edge, edge / pivot[None])
+        if positive:
+            update = jnp.where(outer(swept, swept) & (pivot < 0)[None, None], -update, update)
+        return shift(shift(rest, -1), -1, axis=1) - update, pivot
+
+    negated, pivots = recur(sweep_first, matrix, np.tri(len(matrix), dtype=bool)[:, ::-1, None])
+    return -negated, log_product(pivots)
 
 
 def inverse_root(

@@ -58,10 +58,9 @@ def second_traces(
     # Away from its kinks, |n - j| is |n| - j sign(n), which makes the sums plain correlations.
     n = np.fft.ifftshift(np.arange(size) - size // 2)[None, None]
     sign = np.where(n < 0, -1.0, 1.0)
-    cross_spectra = [
-        _total(jnp.fft.rfft(u * weight).conj() * partners, axis=1) for weight in (sign * n, sign)
-    ]
-    both_ways = jnp.array([[cross * response, cross * response.conj()] for cross in cross_spectra])
+    weighted = jnp.fft.rfft(u[None] * np.stack([sign * n, sign]))
+    cross = _total(weighted.conj() * partners[None], axis=2)
+    both_ways = cross[:, None] * jnp.stack([response, response.conj()])[None]
     by_distance, by_sign = _lags_near(jnp.fft.irfft(both_ways, size), 0, 2 * order).swapaxes(2, 3)
     j, k = np.indices((order + 1, order + 1))
     traces = -2 * _kink_terms(u, v, order)

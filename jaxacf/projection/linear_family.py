@@ -25,7 +25,9 @@ class Linear(NamedTuple):
 
 def tile_rows(length: int, order: int) -> int:
     """How many saddlepoints the default device should find at a time."""
-    return rows_per_tile(row_bytes=8 * (length * (order + 80) + 60 * order**2))
+    # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
+    cpu = 32 if length <= 512 else 16 if length <= 2048 else 4
+    return rows_per_tile(row_bytes=8 * (length * (order + 80) + 60 * order**2), cpu=cpu)
 
 
 def solve_linear(problem: Linear, length: int, correction: bool) -> Solution:

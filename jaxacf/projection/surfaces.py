@@ -40,8 +40,9 @@ def linear_surface(basis: Basis, reference: Basis | None, length: int) -> Found:
     # Form k is the correlation at lag k between the samples and their prediction errors.
     def excess(x: Float[Array, "tile length"]) -> Float[Array, "tile lags"]:
         errors = filtered(x, basis.directions)
-        sums = lagged_products(jnp.pad(x, [(0, 0), (0, order)]), errors, order)
-        return sums - length * unit_like(tilt).T
+        # XLA works out the second operand anew for each lag, so the errors go first.
+        sums = lagged_products(errors, jnp.pad(x, [(0, 0), (order, 0)]), order)
+        return sums[:, ::-1] - length * unit_like(tilt).T
 
     def gradients(x: Float[Array, "tile length"]) -> Float[Array, "tile lags length"]:
         forward, backward = filtered(x, basis.directions), filtered(x, basis.directions[::-1])
