@@ -112,6 +112,8 @@ def _regress(
     inverse, log_det = invert(products[1:, 1:])
     filter = monic(-matvec(inverse, products[0, 1:]))
     intercept = dot(filter, means)
-    variance = jnp.mean((convolve(filter, x) - intercept[None]) ** 2, axis=0)
+    # The row of zeros keeps the filtering out of the sum, for which XLA would store each lag's term.
+    residuals = jnp.concatenate([0 * x[:1], convolve(filter, x) - intercept[None]])
+    variance = dot(residuals, residuals) / (len(x) - len(sums) + 1)
     mean = intercept / filter.sum(axis=0) if fit_mean else intercept
     return filter, jnp.where(jnp.isfinite(log_det), variance, jnp.nan), mean
