@@ -7,14 +7,43 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 import pytest
-from hypothesis import settings
+
+import jaxacf
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
-settings.load_profile("seeded")
 
 EXTERNAL = Path(os.environ.get("JAXACF_TEST_DATA", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """Run in parallel where pytest-xdist is installed, which the core's tests do not require."""
+    options = config.option
+    if getattr(options, "numprocesses", 0) is None and not hasattr(config, "workerinput"):
+        options.numprocesses, options.maxprocesses, options.dist = "auto", 4, "loadfile"
+
+
+@pytest.fixture
+def extract():
+    """`jaxacf.extract`, for a test of the core, which is skipped without the file libraries."""
+    for library in ("pyarrow", "soundfile"):
+        pytest.importorskip(library)
+    return jaxacf.extract
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one with each compilation."""
+    seen = []
+
+    def listen(event, seconds, **_):
+        if event.endswith("backend_compile_duration"):
+            seen.append(seconds)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.fixture

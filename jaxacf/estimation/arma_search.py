@@ -8,9 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.estimation.arma_starts import Starts, spread_starts, yule_walker_start
-from jaxacf.numerics.derivatives import goes_forward
 from jaxacf.numerics.descent import Descent, Landscape, descend
-from jaxacf.numerics.loops import ONE_KERNEL_VALUES, STORED_VALUES
+from jaxacf.numerics.loops import STORED_VALUES
 from jaxacf.numerics.roots import minimum_phase
 from jaxacf.numerics.rounding import EPSILON, LOOSEST_LIMIT, MARGIN, condition_bound
 from jaxacf.numerics.small_matrix import dot
@@ -57,12 +56,6 @@ class Problem(NamedTuple):
         size = self.ar_order + self.ma_order
         return max(rows_per_tile(48 * self.length + 500 * size**2, cpu=_CPU_BLOCK), self.tile)
 
-    def fits_one_kernel(self, rows: int) -> bool:
-        """Whether the filter's largest array stays small, with a Hessian's tangents."""
-        state, size = max(self.ar_order, self.ma_order, 2), self.ar_order + self.ma_order
-        tangents = size**2 if goes_forward(size) else size + 2
-        return rows * state**2 * tangents <= ONE_KERNEL_VALUES
-
 
 class Series(NamedTuple):
     """Samples of unit power, which are zero in any gap."""
@@ -92,36 +85,30 @@ def maximise(
     if problem.by_lag_sums:
         data = lag_sums(series.samples, series.correlation), series.correlation, series.free
         evaluate, starts = partial(_from_sums, problem), partial(_sums_start, problem)
-        found = descend(
-            Landscape(evaluate, evaluate, starts, canonical, problem.tile), data, wanted
-        )
+        found = descend(Landscape(evaluate, starts, canonical, problem.tile), data, wanted)
         # The samples themselves give the height of the maximum with half the loss of digits.
         value, _, profile = _from_samples(problem, series, found.point)
         found = found._replace(there=found.there._replace(value=value, extra=profile))
     else:
         evaluate, starts = partial(_from_samples, problem), partial(_samples_starts, problem)
-        quickly = partial(evaluate, quickly=True)
-        found = descend(
-            Landscape(evaluate, quickly, starts, canonical, problem.tile), series, wanted
-        )
+        found = descend(Landscape(evaluate, starts, canonical, problem.tile), series, wanted)
     precise = (MARGIN * found.there.rounding <= LOOSEST_LIMIT) & jnp.isfinite(found.there.value)
     status = flag(status, ~precise, Status.ILL_CONDITIONED)
     return found, flag(status, ~found.converged, Status.NOT_CONVERGED)
 
 
 def _from_samples(
-    problem: Problem, series: Series, point: Float[Array, "size tile"], quickly: bool = False
+    problem: Problem, series: Series, point: Float[Array, "size tile"]
 ) -> tuple[Array, Array, Profile]:
     ar, ma = jnp.split(point * series.free, [problem.ar_order])
     lattice = step_down(monic(-ar))
     columns = jnp.stack([series.samples] + [jnp.ones_like(series.samples)] * problem.fit_mean, 1)
     count: Any = len(columns)
-    one_kernel = quickly and problem.fits_one_kernel(rows=point.shape[-1])
     if problem.gaps:
-        whitened = whiten_with_gaps(ar, ma, lattice, columns, series.observed, one_kernel)
+        whitened = whiten_with_gaps(ar, ma, lattice, columns, series.observed)
         count = series.observed.sum(axis=0)
     else:
-        whitened = whiten_complete(ar, ma, lattice, columns, one_kernel)
+        whitened = whiten_complete(ar, ma, lattice, columns)
     value, profile = _concentrate(whitened, lattice, count, problem.fit_mean)
     rounding = count * EPSILON * jnp.sqrt(condition_bound(monic(ar), profile.noise_variance))
     return value + _hold(point, series.free), rounding, profile

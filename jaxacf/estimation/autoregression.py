@@ -112,7 +112,7 @@ def _regress(
     inverse, log_det = invert(products[1:, 1:])
     filter = monic(-matvec(inverse, products[0, 1:]))
     intercept = dot(filter, means)
-    # The row of zeros keeps the filtering out of the sum, for which XLA would store each lag's term.
+    # The row of zeros keeps the filter out of the sum, which would store each lag's term.
     residuals = jnp.concatenate([0 * x[:1], convolve(filter, x) - intercept[None]])
     variance = dot(residuals, residuals) / (len(x) - len(sums) + 1)
     mean = intercept / filter.sum(axis=0) if fit_mean else intercept

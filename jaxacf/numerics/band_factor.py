@@ -7,7 +7,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.loops import recur
 from jaxacf.numerics.small_matrix import back_substitute, outer, pad_rows, shift
 
 
@@ -50,7 +49,7 @@ def factor_band(
         removed = shift(shift(removed + outer(column, entries), -1), -1, axis=1)
         return removed, (column[1:], entries[0])
 
-    columns, pivots = recur(eliminate_row, jnp.zeros_like(products), band)[1]
+    columns, pivots = lax.scan(eliminate_row, jnp.zeros_like(products), band)[1]
     above = row - lag[1:]
     rows = columns[above.clip(0), lag[:-1]] * (above >= 0)[..., None]
     return BandFactor(columns, rows, lax.rsqrt(pivots))

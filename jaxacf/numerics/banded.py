@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.loops import recur
 from jaxacf.numerics.small_matrix import (
     Elimination,
     back_substitute,
@@ -49,7 +48,7 @@ def symmetric_product(
         return (sums + rest[0, :1] * rest[1] + rest[1, :1] * rest[0], shift(rest, -1, axis=1)), None
 
     start = jnp.zeros_like(first), jnp.stack([first, second])
-    return recur(add_terms, start, length=len(first))[0][0]
+    return lax.scan(add_terms, start, length=len(first))[0][0]
 
 
 def invert_banded(
@@ -73,7 +72,7 @@ def invert_banded(
         sides=jnp.stack([unit_like(tilt), tilt]),
         weights=jnp.array([[-tilt[0], one], [one, 0 * one]]),
     )
-    remainder, end = recur(_eliminate_row, start, length=end_rows)
+    remainder, end = lax.scan(_eliminate_row, start, length=end_rows)
 
     band = symmetric_product(filter, start.column) / 2 + tilt
     middle, centre_log_det = _solve_mirrored(*_centre_block(remainder, band, centre_size))

@@ -5,6 +5,7 @@ The batch goes in blocks of a few fixed sizes, so a new number of rows seldom ne
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import jax
@@ -33,7 +34,7 @@ def on_all_cores(
     if count <= 1:
         return compile_for(function, ONE_CORE, *inputs, **static)(*inputs)
 
-    size, cores = _block_size(count, block), core_count()
+    size = _block_size(count, block)
     views = [np.broadcast_to(np.asarray(rows), (*batch, rows.shape[-1])) for rows in inputs]
 
     def take(start: int) -> list[np.ndarray]:
@@ -55,9 +56,14 @@ def on_all_cores(
     if count <= size:
         run(0)
     else:
-        with ThreadPoolExecutor(cores) as pool:
-            list(pool.map(run, range(0, count, size)))
+        list(_threads().map(run, range(0, count, size)))
     return jax.device_put(jax.tree.map(lambda r: r.reshape(*batch, *r.shape[1:]), results))
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    """One pool for all callers, so that those on threads of their own do not crowd the cores."""
+    return ThreadPoolExecutor(core_count())
 
 
 def _block_size(count: int, block: int) -> int:

@@ -13,11 +13,6 @@ from jaxacf.numerics.small_matrix import invert, matvec
 _REVERSE_COST = 4  # With its compiling, a reverse pass costs about this many forward ones.
 
 
-def goes_forward(size: int, outputs: int = 1) -> bool:
-    """Whether `tile_jacobian` uses forward mode for a function of `size` values."""
-    return size <= _REVERSE_COST * outputs
-
-
 def tile_jacobian(
     function: Callable[[Array], tuple[Any, Any]], point: Float[Array, "size tile"]
 ) -> tuple[Any, Any, Any]:
@@ -34,7 +29,7 @@ def tile_jacobian(
     # Rows are independent, so one pass can serve them all.
     function = jax.jit(function, inline=True)  # traced once
     outputs = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(function, point)[0]))
-    if not goes_forward(point.size, outputs):
+    if point.size > _REVERSE_COST * outputs:
         jacobians, (values, extra) = jax.jacrev(summed, has_aux=True)(point)
         return values, jacobians, extra
     jacobians, (values, extra) = jax.jacfwd(moved, has_aux=True)(jnp.zeros(len(point), point.dtype))

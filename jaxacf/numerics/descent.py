@@ -34,8 +34,6 @@ class Landscape(NamedTuple):
 
     # The value, which is not finite outside the domain; its rounding error; and any by-products.
     evaluate: Callable[[Any, Array], tuple[Array, Array, Any]]
-    # The same, for the search alone, which takes no derivative past the Hessian.
-    evaluate_quickly: Callable[[Any, Array], tuple[Array, Array, Any]]
     starts: Callable[[Any], tuple[Array, Array]]  # points and rough Hessians, start by start
     canonical: Callable[[Array], Array]  # the preferred one among equivalent points
     tile: int  # how many evaluations to make at a time
@@ -69,7 +67,7 @@ def descend(landscape: Landscape, data: Any, wanted: Bool[Array, " tile"]) -> De
     # From an infinite value with no gradient, a step evaluates the point where it stands.
     nowhere = Evaluation(unknown, jnp.zeros_like(points), jnp.zeros_like(unknown), None)
     searches = Search(points, nowhere, _positive_inverse(hessians)[0], jnp.ones_like(unknown))
-    shapes = jax.eval_shape(partial(_expand, landscape.evaluate_quickly), data, points[:, :count])
+    shapes = jax.eval_shape(partial(_expand, landscape), data, points[:, :count])
     found = Descent(points[:, :count], jax.tree.map(jnp.zeros_like, shapes), jnp.zeros_like(wanted))
 
     def run_round(carry: tuple[int, Search, Descent, Array]) -> tuple[int, Search, Descent, Array]:
@@ -93,7 +91,7 @@ def _walk(
 ) -> Search:
     def evaluate(data: Any, point: Array) -> Evaluation:
         def value_and_rounding(point: Array) -> tuple[Array, Array]:
-            return landscape.evaluate_quickly(data, point)[:2]
+            return landscape.evaluate(data, point)[:2]
 
         return Evaluation(*tile_jacobian(value_and_rounding, point), None)
 
@@ -124,7 +122,7 @@ def _confirm(
     landscape: Landscape, data: Any, state: tuple[Search, Descent]
 ) -> tuple[Search, Descent]:
     point = landscape.canonical(state[0].point)
-    there = _expand(landscape.evaluate_quickly, data, point)
+    there = _expand(landscape, data, point)
     inverse, definite = _positive_inverse(there.hessian)
     here = Evaluation(there.value, there.gradient, there.rounding, None)
     search = Search(point, here, inverse, jnp.ones_like(there.value))
@@ -138,10 +136,10 @@ def _positive_inverse(hessian: Float[Array, "size size tile"]) -> tuple[Array, A
     return inverse, jnp.isfinite(log_det)
 
 
-def _expand(evaluate: Callable[..., Any], data: Any, point: Float[Array, "size tile"]) -> Expansion:
+def _expand(landscape: Landscape, data: Any, point: Float[Array, "size tile"]) -> Expansion:
     def gradient(point: Array) -> tuple[tuple[Array, Any], tuple[Array, Array]]:
         def value(point: Array) -> tuple[Array, tuple[Array, Any]]:
-            value, rounding, extra = evaluate(data, point)
+            value, rounding, extra = landscape.evaluate(data, point)
             return value, (rounding, extra)
 
         height, slope, (rounding, extra) = tile_jacobian(value, point)
@@ -157,6 +155,5 @@ def _descend_jvp(
 ) -> tuple[Descent, Any]:
     data, wanted = primals
     found = descend(landscape, data, wanted)
-    expand = partial(_expand, landscape.evaluate)
-    point, there, _ = follow_minimum(expand, data, found.point, tangents[0])
+    point, there, _ = follow_minimum(partial(_expand, landscape), data, found.point, tangents[0])
     return found, Descent._make((point, there, np.zeros(wanted.shape, jax.float0)))

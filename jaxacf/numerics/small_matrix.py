@@ -5,14 +5,12 @@ avoided: it takes one matrix at a time, and its batched calls can deadlock XLA's
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
-
-from jaxacf.numerics.loops import recur
 
 
 class Elimination(NamedTuple):
@@ -94,7 +92,7 @@ def diagonal_cumsum(
         sums = row + shift(above, 1)
         return sums, sums
 
-    return recur(add_row, jnp.zeros(matrix.shape[1:], matrix.dtype), matrix)[1]
+    return lax.scan(add_row, jnp.zeros(matrix.shape[1:], matrix.dtype), matrix)[1]
 
 
 def eliminate(
@@ -109,7 +107,7 @@ def eliminate(
         rest = jnp.concatenate([shift(rest[:, :size], -1, axis=1), rest[:, size:]], axis=1)
         return shift(rest, -1), Elimination(augmented[0, 0], row[1:size], row[size:])
 
-    return recur(eliminate_first, jnp.concatenate([matrix, sides], axis=1), length=size)[1]
+    return lax.scan(eliminate_first, jnp.concatenate([matrix, sides], axis=1), length=size)[1]
 
 
 def back_substitute(
@@ -153,7 +151,7 @@ def _substitute_upward(
             solution, value, row, 0, allow_negative_indices=False
         ), None
 
-    return recur(solve_row, sides, (jnp.arange(len(columns)), columns), reverse=True)[0]
+    return lax.scan(solve_row, sides, (jnp.arange(len(columns)), columns), reverse=True)[0]
 
 
 def forward_substitute(
@@ -168,7 +166,7 @@ def forward_substitute(
         return shift(owed, -1) + outer(column, value), value
 
     nothing = jnp.zeros((band, *sides.shape[1:]), sides.dtype)
-    owed, solved = recur(solve_row, nothing, (sides[:rows], columns))
+    owed, solved = lax.scan(solve_row, nothing, (sides[:rows], columns))
     return jnp.concatenate([solved, sides[rows:] - pad_rows(owed, len(sides) - rows)])
 
 
@@ -183,7 +181,7 @@ def invert(
         return matrix, jnp.zeros(matrix.shape[-1], matrix.dtype)
 
     # The sweep operator. Each swept row and column moves to the end, where minus the inverse grows.
-    def sweep_first(rest: Array, swept: Array) -> tuple[Array, Array]:
+    def sweep_first(rest: Array, swept: Any) -> tuple[Array, Array]:
         pivot = rest[0, 0]
         edge = jnp.concatenate([rest[0, 1:], jnp.full_like(rest[0, :1], -1)])
         update = outer(edge, edge / pivot[None])
@@ -191,7 +189,7 @@ def invert(
             update = jnp.where(outer(swept, swept) & (pivot < 0)[None, None], -update, update)
         return shift(shift(rest, -1), -1, axis=1) - update, pivot
 
-    negated, pivots = recur(sweep_first, matrix, np.tri(len(matrix), dtype=bool)[:, ::-1, None])
+    negated, pivots = lax.scan(sweep_first, matrix, np.tri(len(matrix), dtype=bool)[:, ::-1, None])
     return -negated, log_product(pivots)
 
 

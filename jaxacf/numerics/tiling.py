@@ -21,6 +21,7 @@ from jaxacf.numerics.derivatives import tile_jacobian
 from jaxacf.numerics.device import default_device
 from jaxacf.numerics.small_matrix import pad_rows
 from jaxacf.numerics.status import Status
+from jaxacf.numerics.whole_loops import with_whole_loops
 
 # Maps inputs (size, tile) to a pytree of values (..., tile) and a status (tile,).
 Kernel = Callable[..., tuple[Any, Array]]
@@ -53,7 +54,7 @@ def map_tiles(
 
     @custom_vmap
     def run(*inputs: Array) -> tuple[Any, Array]:
-        return run_tiles(kernel, tile, *inputs)
+        return run_tiles(partial(with_whole_loops, kernel), tile, *inputs)
 
     @run.def_vmap
     def run_batched(_size: int, batched: list[bool], *inputs: Array) -> tuple[Any, Any]:

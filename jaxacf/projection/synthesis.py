@@ -12,7 +12,7 @@ from jaxacf.numerics.arguments import order_below, real_series, require_float64,
 from jaxacf.numerics.cores import on_all_cores
 from jaxacf.numerics.level_set import draw_on_surface
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
-from jaxacf.numerics.tiling import rows_per_tile, run_tiles
+from jaxacf.numerics.tiling import map_tiles, rows_per_tile
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
 from jaxacf.projection.surfaces import circular_surface, linear_surface
@@ -92,7 +92,7 @@ def _synthesize(
     status = first_cause(status, model_status)
     tile = _tile_rows(length, acf.shape[-1])
     inputs = correlation, model, (model_power / power)[..., None], seeds
-    unit, found = run_tiles(partial(_draw_tile, length, method, steps), tile, *inputs)
+    unit, found = map_tiles(partial(_draw_tile, length, method, steps), tile, *inputs)
     status = first_cause(status, found)
     signal = nan_unless_ok(status, unit * jnp.sqrt(power)[..., None])
     return Synthesis(where_rows((acf != 0).any(axis=-1), signal, 0), status)

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series, whole_number
 from jaxacf.numerics.device import on_cpu
-from jaxacf.numerics.loops import recur
 from jaxacf.numerics.small_matrix import shift, unit_like
 from jaxacf.numerics.status import Status, flag, nan_unless_ok
 from jaxacf.numerics.tiling import run_tiles
@@ -163,7 +162,7 @@ def solve_yule_walker(
 
     unit = unit_like(correlation)
     start: tuple[Array, ...] = (unit, unit, correlation, correlation)
-    (filter, _, _, error), wanted = recur(raise_order, start, length=len(correlation) - 1)
+    (filter, _, _, error), wanted = lax.scan(raise_order, start, length=len(correlation) - 1)
     stable = abs(wanted) < 1
     status = flag(status, ~stable.all(axis=0), Status.NOT_POSITIVE_DEFINITE)
     return filter, jnp.where(stable, wanted, 0), error[0], status

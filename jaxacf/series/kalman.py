@@ -47,10 +47,9 @@ def whiten_with_gaps(
     lattice: Lattice,
     x: Float[Array, "length columns tile"],
     observed: Bool[Array, "length tile"],
-    one_kernel: bool = False,
 ) -> Whitened:
     """Whiten the observed samples, at O(max(p, q)²) each."""
-    return _run_filter(ar, ma, lattice, x, observed, one_kernel)[0].whitened
+    return _run_filter(ar, ma, lattice, x, observed)[0].whitened
 
 
 def whiten_complete(
@@ -58,14 +57,13 @@ def whiten_complete(
     ma: Float[Array, "q tile"],
     lattice: Lattice,
     x: Float[Array, "length columns tile"],
-    one_kernel: bool = False,
 ) -> Whitened:
     """Whiten samples with no gaps, at O(p + q²) each: after p of them, the AR part is known."""
     p, q, size = len(ar), len(ma), state_size(ar, ma)
     if q == 0:
         return _whiten_autoregression(ar, lattice, x)
     all_seen = jnp.ones_like(x[:p, 0], bool)
-    progress, (root, rest) = _run_filter(ar, ma, lattice, x[:p], all_seen, one_kernel)
+    progress, (root, rest) = _run_filter(ar, ma, lattice, x[:p], all_seen)
     covariance = rest[:q, :q] + jnp.sum(root[:q, None] * root[None, :q], axis=2)
     ar = pad_rows(ar, size)
 
@@ -76,7 +74,7 @@ def whiten_complete(
         progress = _take_sample(progress, sample, ar, pad_rows(gain, size), variance)
         return progress, _pass_time(covariance, ma) - outer(gain, cross)
 
-    return fold(step, (progress, covariance), x[p:], one_kernel)[0].whitened
+    return fold(step, (progress, covariance), x[p:])[0].whitened
 
 
 def _whiten_autoregression(
@@ -138,7 +136,6 @@ def _run_filter(
     lattice: Lattice,
     x: Float[Array, "length columns tile"],
     observed: Bool[Array, "length tile"],
-    one_kernel: bool,
 ) -> tuple[_Progress, Uncertainty]:
     uncertainty = stationary_uncertainty(ar, ma, lattice)
     size, (_, columns, tile) = state_size(ar, ma), x.shape
@@ -155,7 +152,7 @@ def _run_filter(
 
     nothing = Whitened(jnp.zeros((columns, columns, tile), x.dtype), jnp.zeros(tile, x.dtype))
     start = _Progress(jnp.zeros((size, columns, tile), x.dtype), nothing)
-    return fold(step, (start, uncertainty), (x, observed), one_kernel)
+    return fold(step, (start, uncertainty), (x, observed))
 
 
 def _take_sample(

@@ -127,19 +127,10 @@ def test_masked_samples_are_gaps():
     assert acf_of(x)["status"].tolist() == ["ok", "non_finite"]
 
 
-def test_many_lengths_need_one_compilation(random):
+def test_many_lengths_need_one_compilation(random, compilations):
     signals = [random.standard_normal(length) for length in range(50, 350)]
-    compilations = []
-
-    def listen(event, _seconds, **_):
-        compilations.append(event.endswith("backend_compile_duration"))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        table = extract(signals, length=50, order=2, columns=["acf"])
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    assert sum(compilations) == 1
+    table = extract(signals, length=50, order=2, columns=["acf"])
+    assert len(compilations) == 1
     assert table["source"][[0, -1]].tolist() == ["array[0]", "array[299]"]
     assert table.num_rows == sum(len(signal) // 50 for signal in signals)
 

@@ -59,3 +59,13 @@ def test_a_noiseless_smooth_pulse_is_ill_conditioned():
     result = project(pulse, 4)
     assert result.status in (Status.ILL_CONDITIONED, Status.NOT_POSITIVE_DEFINITE)
     assert np.isnan(result.log_j)
+
+
+@pytest.mark.parametrize(
+    ("method", "order"), [("circular", 64), pytest.param("ar", 128, marks=pytest.mark.slow)]
+)
+def test_a_full_tile_of_high_order_agrees_with_one_row(random, method, order):
+    # XLA compiles sums differently from 4,096 terms up, which these tiles reach.
+    x = random.standard_normal((64, 300))
+    together = jax.jit(lambda x: project(x, order, method=method).log_j)(x)
+    assert_allclose(together[0], project(x[0], order, method=method).log_j, atol=1e-6, rtol=0)

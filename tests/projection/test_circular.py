@@ -113,14 +113,14 @@ def test_the_gradient(x, random):
 
 
 @pytest.mark.slow
-def test_the_spoken_digits(external):
-    table = jaxacf.extract(external("data/spoken_digits"), length=256, order=12, method="circular")
+def test_the_spoken_digits(external, extract):
+    table = extract(external("data/spoken_digits"), length=256, order=12, method="circular")
     assert set(table["status"]) == {"ok"}
 
 
-def test_extract_takes_the_method_and_the_correction(random):
+def test_extract_takes_the_method_and_the_correction(random, extract):
     x = random.standard_normal((4, 24))
-    table = jaxacf.extract(x.ravel(), length=24, order=0, method="circular", correction=True)
+    table = extract(x.ravel(), length=24, order=0, method="circular", correction=True)
     exact = norm.logpdf(x).sum(axis=1) - chi2.logpdf((x**2).mean(axis=1), 24, scale=1 / 24)
     assert_allclose(table["log_j"], exact, atol=1e-5, rtol=0)  # It errs by 7e-3 uncorrected.
 

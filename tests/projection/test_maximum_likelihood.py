@@ -59,8 +59,8 @@ def test_bad_and_exactly_predictable_rows_are_flagged(x):
 
 
 @pytest.mark.slow
-def test_every_column_describes_the_fitted_model(x):
-    table = jaxacf.extract(x.ravel(), length=LENGTH, order=ORDER, method="ml")
+def test_every_column_describes_the_fitted_model(x, extract):
+    table = extract(x.ravel(), length=LENGTH, order=ORDER, method="ml")
     result, fit = project(x, ORDER, method="ml"), jaxacf.fit_arma(x, ORDER, fit_mean=False)
     lar, log_jacobian, _ = jaxacf.acf_to_lar(result.acf)
     expected = {"acf": result.acf, "log_j": result.log_j, "ar": fit.ar, "lar": lar}
@@ -113,7 +113,7 @@ def test_the_acid_test():
 
 
 @pytest.mark.slow
-def test_the_spoken_digits(external):
-    table = jaxacf.extract(external("data/spoken_digits"), length=256, order=12, method="ml")
+def test_the_spoken_digits(external, extract):
+    table = extract(external("data/spoken_digits"), length=256, order=12, method="ml")
     assert np.mean(table["status"] == "ok") >= 0.999
     assert_array_equal(np.isfinite(table["log_j"]), table["status"] == "ok")

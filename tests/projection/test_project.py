@@ -1,8 +1,6 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from references import dense_log_j
 from scipy.integrate import quad
@@ -16,7 +14,7 @@ from jaxacf import Status, acf_logpdf, project
 # One shape, which spans two tiles, serves most tests and is compiled once.
 ROWS, LENGTH, ORDER = 40, 48, 4
 both_methods = pytest.mark.parametrize("method", ["ar", "white"])
-seeds = st.integers(0, 2**32)
+many_seeds = pytest.mark.parametrize("seed", range(25))
 
 
 def segments(seed):
@@ -35,9 +33,9 @@ def test_matches_the_dense_algorithm(method):
 
 
 @both_methods
-@given(seeds, st.sampled_from([1e-200, 1e-150, -0.3, 32768, 1e150, 1e305]))
-def test_scale_law(method, seed, scale):
-    x = segments(seed)
+@many_seeds
+def test_scale_law(method, seed):
+    x, scale = segments(seed), [1e-200, 1e-150, -0.3, 32768, 1e150, 1e305][seed % 6]
     expected = project(x, ORDER, method=method).log_j - (LENGTH - 2 * ORDER - 2) * np.log(
         abs(scale)
     )
@@ -45,7 +43,7 @@ def test_scale_law(method, seed, scale):
 
 
 @both_methods
-@given(seeds)
+@many_seeds
 def test_time_reversal_and_sign_flips(method, seed):
     x = segments(seed)
     expected = project(x, ORDER, method=method).log_j
@@ -53,9 +51,9 @@ def test_time_reversal_and_sign_flips(method, seed):
         assert_allclose(project(same, ORDER, method=method).log_j, expected, atol=1e-6, rtol=0)
 
 
-@given(seeds, seeds)
-def test_a_row_does_not_depend_on_its_batch(seed, other_seed):
-    x, others = segments(seed), segments(other_seed)
+@many_seeds
+def test_a_row_does_not_depend_on_its_batch(seed):
+    x, others = segments(seed), segments(seed + 100)
     others[0], others[1, 3], others[2, 0] = 0, np.nan, -np.inf
     others[3] = np.sin(np.pi * np.arange(1, LENGTH + 1) / (LENGTH + 1))
     others[4] = x[35]
@@ -72,18 +70,19 @@ def test_a_row_does_not_depend_on_its_batch(seed, other_seed):
     assert_allclose(result.log_j[4], project(x, ORDER).log_j[35], atol=1e-10, rtol=0)
 
 
-def test_every_way_of_calling_agrees():
+def test_every_way_of_calling_agrees(request):
     x = segments(1)
     x[0], x[1, 1] = 0, np.nan
     x[2] = np.sin(np.pi * np.arange(1, LENGTH + 1) / (LENGTH + 1))
     batched = project(x, ORDER)
     mapped = jax.jit(jax.vmap(lambda rows: project(rows, ORDER)))(x.reshape(5, 8, LENGTH))
-    table = jaxacf.extract(x.ravel(), length=LENGTH, order=ORDER)
     assert_array_equal(mapped.status.ravel(), batched.status)
+    assert_allclose(mapped.log_j.ravel(), batched.log_j, atol=1e-9, rtol=0)
+
+    table = request.getfixturevalue("extract")(x.ravel(), length=LENGTH, order=ORDER)
     assert table["status"].tolist() == [
         Status(code).name.lower() for code in batched.status.tolist()
     ]
-    assert_allclose(mapped.log_j.ravel(), batched.log_j, atol=1e-9, rtol=0)
     assert_allclose(table["log_j"], batched.log_j, atol=1e-9, rtol=0)
 
 

@@ -33,11 +33,30 @@ def test_matches_the_definition(random, shape, order, circular):
     assert_allclose(autocorrelation(x, order, circular=circular), expected, atol=1e-13, strict=True)
 
 
+@pytest.mark.parametrize("offset", [0, 1, 2, 7])
+def test_a_numpy_batch_gives_the_same_rows_wherever_it_lies_in_memory(random, offset):
+    memory = random.standard_normal(2 * 700 * 50 + 16)
+    start = -memory.ctypes.data % 64 // 8 + offset
+    x = memory[start : start + 2 * 700 * 50].reshape(2, 700, 50)
+    x[0, 5, -1], x[1, 9, 0] = np.nan, np.nan
+    expected, acf = plain_acf(x, 2), autocorrelation(x, 2)
+    x[:] = 0
+    assert_array_equal(np.argwhere(np.isnan(acf[..., 0])), [[0, 5], [1, 9]])
+    assert_allclose(acf[..., 0], expected[..., 0], atol=1e-13, strict=True)
+    clean = np.isfinite(expected[..., 0])
+    assert_allclose(np.asarray(acf)[clean], expected[clean], atol=1e-13)
+
+
 @pytest.mark.slow
 def test_a_large_numpy_batch_gives_the_same_rows(random):
     x = random.standard_normal((5000, 256))
-    assert_allclose(autocorrelation(x, 2), plain_acf(x, 2), atol=1e-13)
+    for batch in (x, x[:, ::-1], np.asfortranarray(x), x.astype(">f8"), (9 * x).astype(np.int8)):
+        assert_allclose(autocorrelation(batch, 2), plain_acf(batch.astype(float), 2), atol=1e-13)
     assert_allclose(jax.jit(lambda: autocorrelation(x, 2))(), plain_acf(x, 2), atol=1e-13)
+    centred = x - x.mean(axis=1, keepdims=True)
+    assert_allclose(autocorrelation(x, 2, demean=True), plain_acf(centred, 2), atol=1e-13)
+    with pytest.raises(ValueError, match="masked"):
+        autocorrelation(np.ma.masked_greater(x, 4), 2)
 
 
 def test_a_long_float32_series_keeps_its_precision(random):
@@ -47,9 +66,9 @@ def test_a_long_float32_series_keeps_its_precision(random):
     assert_allclose(acf, plain_acf(x.astype(float), 2), rtol=2e-6)
 
 
-@pytest.mark.parametrize("order", [3, 39])
+@pytest.mark.parametrize("order", [3, 14, 90])
 def test_transforms(random, order):
-    x = random.standard_normal((2, 40))
+    x = random.standard_normal((2, max(order + 1, 40)))
 
     def acf(x):
         return autocorrelation(x, order, demean=True)

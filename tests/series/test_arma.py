@@ -6,8 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from arma_references import autocovariance, dense_logpdf, rational_logpdf
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import toeplitz
 
@@ -26,7 +24,7 @@ def with_gaps(x):
 
 
 @pytest.mark.parametrize(("p", "q"), [(0, 0), (3, 0), (0, 2), (2, 1), (1, 3)])
-@given(st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", range(25))
 def test_matches_the_dense_density(p, q, seed):
     random = np.random.default_rng(seed)
     ar = with_roots(*random.uniform(-0.9, 0.9, p)) if p else []

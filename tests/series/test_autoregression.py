@@ -4,9 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import solve_toeplitz, toeplitz
@@ -92,8 +89,8 @@ def test_log_area_ratios_and_their_jacobian(acf):
     )
 
 
-@given(arrays(float, 6, elements=st.floats(-3, 3)))
-def test_log_area_ratios_round_trip(lar):
+def test_log_area_ratios_round_trip(random):
+    lar = np.vstack([random.uniform(-3, 3, (25, 6)), np.zeros(6)])
     there = lar_to_acf(lar)
     back = acf_to_lar(there.acf)
     assert_allclose(back.lar, lar, atol=1e-9)

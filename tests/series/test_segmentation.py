@@ -1,7 +1,7 @@
+from itertools import product
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.signal import get_window
 
@@ -9,9 +9,12 @@ import jaxacf
 from jaxacf.series.segmentation import cut_segments, periodic_window, segment_count, unused_samples
 
 
-@settings(max_examples=200)
-@given(st.integers(1, 60), st.integers(1, 12), st.integers(1, 20), st.integers(1, 25))
-def test_chunking_never_changes_the_segments(samples, length, hop, chunk):
+def test_chunking_never_changes_the_segments():
+    for sizes in product([1, 2, 11, 12, 13, 60], [1, 2, 5, 12], [1, 3, 5, 12, 20], [1, 4, 12, 25]):
+        check_chunking(*sizes)
+
+
+def check_chunking(samples, length, hop, chunk):
     signal = np.arange(samples)[:, None]
     chunks = (signal[start : start + chunk] for start in range(0, samples, chunk))
     found = [
@@ -36,14 +39,14 @@ def test_windows_are_scipys(name):
 
 
 @pytest.mark.parametrize("samples", [12, 41, 2**18 + 9])
-def test_hanning_3_wraps_around_and_keeps_the_energy(random, samples):
+def test_hanning_3_wraps_around_and_keeps_the_energy(random, samples, extract):
     x, used = random.standard_normal(samples), samples - samples % 4
     segments = jaxacf.segment(x, 12, window="hanning-3")
     window = (1 - np.cos(2 * np.pi * np.arange(12) / 12)) * np.sqrt(2) / 3
     assert_allclose(segments[-1], window * np.r_[x[used - 4 : used], x[:8]], atol=1e-15)
     assert_allclose(np.sum(segments**2), np.sum(x[:used] ** 2))
 
-    table = jaxacf.extract(x, length=12, order=1, window="hanning-3", columns="acf")
+    table = extract(x, length=12, order=1, window="hanning-3", columns="acf")
     assert table["start"].tolist() == list(range(0, used, 4))
     assert_allclose(table["acf"], jaxacf.autocorrelation(segments, 1), atol=1e-13)
 
