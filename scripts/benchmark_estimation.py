@@ -10,13 +10,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from timing import HEADING, compare, peer
+from timing import HEADING, INNOVATIONS, compare, peer
 
 import jaxacf
 
 ARMA = {"ar": np.array([1.2, -0.5]), "ma": np.array([0.4])}
 FIT_ROWS = 4096
-INNOVATIONS = "statsmodels.tsa.innovations.arma_innovations"
 
 
 def compare_estimation(speech: np.ndarray) -> None:

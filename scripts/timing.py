@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 REPEATS = 7
+INNOVATIONS = "statsmodels.tsa.innovations.arma_innovations"
 HEADING = "\n| Job | µs per series | Compiling, s | Peers, µs (ratio) |\n|---|---|---|---|"
 
 

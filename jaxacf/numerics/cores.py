@@ -68,7 +68,7 @@ def _threads() -> ThreadPoolExecutor:
 
 def _block_size(count: int, block: int) -> int:
     """The quickest of a block, its quarter, its sixteenth and so on."""
-    overhead = block / 8  # of one call, in rows
+    overhead = block / 32  # of one call, in rows
 
     def cost(size: int) -> float:
         turns = -(-count // (size * core_count()))

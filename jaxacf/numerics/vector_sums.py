@@ -24,25 +24,29 @@ def with_vector_sums(function: Any, x: Float[Array, "*batch length"], **static: 
     if not on_host(x):
         return function(x, **static)
     inputs: tuple[Any, ...] = (x,)
-    if readable_in_place(x) and (skipped := -np.asarray(x).ctypes.data % _ALIGNMENT // x.itemsize):
+    from_numpy = isinstance(x, np.ndarray)
+    if from_numpy and readable_in_place(x) and (skipped := _values_to_alignment(x)):
         flat = x.reshape(-1)
         inputs = flat[: x.shape[-1]], flat[skipped:]
         static = {"call": (function, (*static.items(),)), "shape": x.shape}
         function = _in_two_parts
     result = compile_for(function, _REGROUP, *inputs, **static)(*inputs)
     # The caller is free to change a NumPy array once this returns.
-    return result.block_until_ready() if isinstance(x, np.ndarray) else result
+    return result.block_until_ready() if from_numpy else result
 
 
 def readable_in_place(x: Any) -> bool:
-    """Whether this is a large NumPy batch, all but the first row of which JAX need not copy."""
+    """Whether this is a large batch, all but the first row of which JAX need not copy."""
     return (
-        isinstance(x, np.ndarray)
-        and x.size >= _WORTH_SHARING
+        x.size >= _WORTH_SHARING
         and _ALIGNMENT // x.itemsize <= x.shape[-1] < x.size
-        and x.flags.c_contiguous
+        and (isinstance(x, jax.Array) or x.flags.c_contiguous)
         and x.dtype in (np.float32, jax.dtypes.canonicalize_dtype(float))
     )
+
+
+def _values_to_alignment(x: Any) -> int:
+    return -x.ctypes.data % _ALIGNMENT // x.itemsize
 
 
 @partial(jax.jit, static_argnames=("call", "shape"))

@@ -11,14 +11,14 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxacf.numerics.arguments import order_below, real_series, require_float64
-from jaxacf.numerics.device import on_cpu
+from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
+from jaxacf.numerics.host import on_host
 from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
 from jaxacf.numerics.status import Status, flag
 from jaxacf.numerics.vector_sums import readable_in_place, with_vector_sums
 
 _LAGS_PER_FFT_STAGE = 12  # Direct sums beat the FFT up to about this many times log2(length) lags.
-_HOST_PIECE = 2**19  # samples
+_HOST_PIECE = 2**19  # values
 _LARGEST_UNIT = 1e300  # XLA may divide by way of the reciprocal, which must not be subnormal.
 _FAINTEST = 1e-290  # XLA reads subnormals as zero, which would distort any fainter segment.
 
@@ -51,12 +51,15 @@ def autocorrelation(
             return with_vector_sums(_autocorrelation, series, **options)
         return with_vector_sums(_autocorrelation, _centred(series), **options).astype(series.dtype)
 
-    large = isinstance(x, np.ndarray) and x.ndim > 1 and x.size > 2 * _HOST_PIECE
-    if not (large and on_cpu()) or (readable_in_place(x) and not demean):
+    if not (isinstance(x, np.ndarray | jax.Array) and x.ndim > 1 and on_host(x)):
         return of(x)
-    # A copy costs more than the ACF, unless it stays in the cache.
-    batch = np.asanyarray(x)
-    rows = max(_HOST_PIECE // batch[0].size, 1)
+    # Fresh memory costs more than the ACF, so copies and partial sums are kept to small pieces.
+    lags = whole_number(order, "order", minimum=0) + 1
+    width = x.shape[-1] if demean or not readable_in_place(x) else lags
+    rows = max(_HOST_PIECE // max(width * math.prod(x.shape[1:-1]), 1), 1)
+    if len(x) <= 2 * rows:
+        return of(x)
+    batch, rows = np.asanyarray(x), 2 ** int(math.log2(rows))
     pieces = (of(batch[start : start + rows]) for start in range(0, len(batch), rows))
     return jnp.concatenate([jax.block_until_ready(piece) for piece in pieces])
 
