@@ -13,12 +13,13 @@ from jaxtyping import Array, Float, Int
 from jaxacf.numerics.band_factor import factor_band
 from jaxacf.numerics.banded import symmetric_product
 from jaxacf.numerics.bins import mirror_counts
-from jaxacf.numerics.lagged import lagged_products
+from jaxacf.numerics.lagged import fft_size
 from jaxacf.numerics.level_set import Surface
 from jaxacf.numerics.small_matrix import unit_like
 from jaxacf.projection.acf_basis import Basis
 from jaxacf.projection.circular_family import circular_problem, precisions, solve_circular
 from jaxacf.projection.linear_family import Linear, solve_linear
+from jaxacf.series.acf import squared_dft
 from jaxacf.series.lattice import convolve
 
 # A surface, the map from its points to samples, and the saddlepoint's status.
@@ -34,15 +35,16 @@ def linear_surface(basis: Basis, reference: Basis | None, length: int) -> Found:
     else:
         factor = factor_band(reference.filter, reference.variance, tilt, length)
 
+    size = fft_size(length + order)
+    response = jnp.fft.rfft(basis.directions.T, size)
+
     def filtered(x: Float[Array, "tile length"], filter: Array) -> Float[Array, "tile longer"]:
         return convolve(filter, jnp.pad(x, [(0, 0), (order, order)]).T).T
 
     # Form k is the correlation at lag k between the samples and their prediction errors.
     def excess(x: Float[Array, "tile length"]) -> Float[Array, "tile lags"]:
-        errors = filtered(x, basis.directions)
-        # XLA works out the second operand anew for each lag, so the errors go first.
-        sums = lagged_products(errors, jnp.pad(x, [(0, 0), (order, 0)]), order)
-        return sums[:, ::-1] - length * unit_like(tilt).T
+        sums = jnp.fft.irfft(squared_dft(x, size) * response, size)
+        return sums[:, : order + 1] - length * unit_like(tilt).T
 
     def gradients(x: Float[Array, "tile length"]) -> Float[Array, "tile lags length"]:
         forward, backward = filtered(x, basis.directions), filtered(x, basis.directions[::-1])
