@@ -207,3 +207,10 @@ def test_yule_walker_solves_its_equations_and_flags_bad_rows():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_white_noise_with_a_gap_gives_the_sample_moments(random):
+    x = random.standard_normal(30)
+    x[3] = np.nan
+    fit = fit_arma(x, 0, 0)
+    assert_allclose([fit.mean, fit.noise_variance], [np.nanmean(x), np.nanvar(x)], rtol=1e-12)
