@@ -44,7 +44,10 @@ def lagged_products(
             terms = _sums(
                 [term.reshape(*term.shape[:-1], blocks, body // blocks) for term in terms]
             )
-        bodies += _sums(terms)
+            # Unlike those of `_sums`, this sum is not one long chain of additions.
+            bodies += jnp.unstack(jnp.stack(terms).sum(axis=-1))
+        else:
+            bodies += _sums(terms)
         ends += _sums([x[..., body:end] * _window(y, body + lag, end - body) for lag in group])
     return jnp.stack(bodies, axis=-1) + jnp.stack(ends, axis=-1)
 

@@ -16,7 +16,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxacf.numerics.device import on_cpu
 
 _FIRST_UNTESTED_JAX = (0, 13)  # The mark is not a documented part of XLA.
-_FEWEST_STEPS = 4
+_FEWEST_STEPS = 4  # Shorter loops gain nothing.
 # One kernel cannot call a library, as XLA does for products, FFTs and sums from this size up.
 _LIBRARY_SUM = 4096
 _PLAIN = {

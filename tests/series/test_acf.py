@@ -64,6 +64,8 @@ def test_a_long_float32_series_keeps_its_precision(random):
     acf = autocorrelation(x, 2)
     assert acf.dtype == np.float32
     assert_allclose(acf, plain_acf(x.astype(float), 2), rtol=2e-6)
+    steady = jax.jit(lambda x: autocorrelation(x, 0))(np.full(2**25, 0.3, np.float32))
+    assert_allclose(steady, 0.09, rtol=2e-5)
 
 
 @pytest.mark.parametrize("order", [3, 14, 90])
