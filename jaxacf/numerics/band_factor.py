@@ -7,14 +7,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.small_matrix import back_substitute, outer, pad_rows, shift
+from jaxacf.numerics.small_matrix import back_substitute, forward_substitute, outer, pad_rows, shift
 
 
 class BandFactor(NamedTuple):
     """Q = L diag(scales)⁻² L', where L has a unit diagonal."""
 
     columns: Float[Array, "length band tile"]  # L below its diagonal
-    rows: Float[Array, "length band tile"]  # L leftward from its diagonal
     scales: Float[Array, "length tile"]
 
     def colour(self, white: Float[Array, "length sides tile"]) -> Float[Array, "length sides tile"]:
@@ -23,7 +22,7 @@ class BandFactor(NamedTuple):
 
     def colour_transposed(self, x: Float[Array, "length sides tile"]) -> Array:
         """Multiply by that root's transpose."""
-        return back_substitute(self.rows[::-1], x[::-1])[::-1] * self.scales[:, None]
+        return forward_substitute(self.columns, x) * self.scales[:, None]
 
 
 def factor_band(
@@ -50,6 +49,4 @@ def factor_band(
         return removed, (column[1:], entries[0])
 
     columns, pivots = lax.scan(eliminate_row, jnp.zeros_like(products), band)[1]
-    above = row - lag[1:]
-    rows = columns[above.clip(0), lag[:-1]] * (above >= 0)[..., None]
-    return BandFactor(columns, rows, lax.rsqrt(pivots))
+    return BandFactor(columns, lax.rsqrt(pivots))

@@ -159,6 +159,8 @@ def forward_substitute(
 ) -> Float[Array, "all sides tile"]:
     """Solve L x = sides from the first row down. Past its `columns`, L is the identity."""
     rows, band, _ = columns.shape
+    if band == 0:
+        return sides
 
     def solve_row(owed: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         side, column = step
