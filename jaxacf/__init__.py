@@ -7,17 +7,16 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import extract as extract
-    from jaxacf.batch.storage import read_features as read_features
-    from jaxacf.batch.table import FeatureTable as FeatureTable
-    from jaxacf.estimation.arma_fit import fit_arma as fit_arma
-    from jaxacf.estimation.arma_information import (
+    from jaxacf.estimation.arma.autoregression import fit_ar_least_squares as fit_ar_least_squares
+    from jaxacf.estimation.arma.autoregression import fit_ar_yule_walker as fit_ar_yule_walker
+    from jaxacf.estimation.arma.fit import fit_arma as fit_arma
+    from jaxacf.estimation.arma.information import (
         arma_asymptotic_information as arma_asymptotic_information,
     )
-    from jaxacf.estimation.arma_information import (
+    from jaxacf.estimation.arma.information import (
         arma_expected_information as arma_expected_information,
     )
-    from jaxacf.estimation.autoregression import fit_ar_least_squares as fit_ar_least_squares
-    from jaxacf.estimation.autoregression import fit_ar_yule_walker as fit_ar_yule_walker
+    from jaxacf.estimation.arma.orders import fit_arma_orders as fit_arma_orders
     from jaxacf.estimation.bayesian import van_trees_bound as van_trees_bound
     from jaxacf.estimation.bounds import Bound as Bound
     from jaxacf.estimation.bounds import cramer_rao_bound as cramer_rao_bound
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     from jaxacf.estimation.information import expected_information as expected_information
     from jaxacf.estimation.information import observed_information as observed_information
     from jaxacf.estimation.information import score as score
-    from jaxacf.estimation.orders import fit_arma_orders as fit_arma_orders
     from jaxacf.models.classifier import ClassSpecificClassifier as ClassSpecificClassifier
     from jaxacf.models.hmm import MultiResolutionHMM as MultiResolutionHMM
     from jaxacf.models.storage import load_model as load_model
@@ -65,12 +63,14 @@ if TYPE_CHECKING:
     from jaxacf.series.log_area import lar_to_acf as lar_to_acf
     from jaxacf.series.log_area import reflection_to_lar as reflection_to_lar
     from jaxacf.series.segmentation import segment as segment
+    from jaxacf.tables.storage import read_features as read_features
+    from jaxacf.tables.table import FeatureTable as FeatureTable
 
 # Names load on first use, so `--help` needs no JAX and the core needs no file libraries.
 _HOMES = {
     "Bound": "estimation.bounds",
     "ClassSpecificClassifier": "models.classifier",
-    "FeatureTable": "batch.table",
+    "FeatureTable": "tables.table",
     "Forms": "projection.forms",
     "GaussianModel": "estimation.gaussian",
     "Information": "estimation.information",
@@ -83,8 +83,8 @@ _HOMES = {
     "acf_to_reflection": "series.log_area",
     "ar_log_det": "series.autoregression",
     "arma_acf": "series.arma",
-    "arma_asymptotic_information": "estimation.arma_information",
-    "arma_expected_information": "estimation.arma_information",
+    "arma_asymptotic_information": "estimation.arma.information",
+    "arma_expected_information": "estimation.arma.information",
     "arma_logpdf": "series.likelihood",
     "arma_spectrum": "series.arma",
     "autocorrelation": "series.acf",
@@ -95,10 +95,10 @@ _HOMES = {
     "expected_information": "estimation.information",
     "extend_acf": "series.autoregression",
     "extract": "batch.extraction",
-    "fit_ar_least_squares": "estimation.autoregression",
-    "fit_ar_yule_walker": "estimation.autoregression",
-    "fit_arma": "estimation.arma_fit",
-    "fit_arma_orders": "estimation.orders",
+    "fit_ar_least_squares": "estimation.arma.autoregression",
+    "fit_ar_yule_walker": "estimation.arma.autoregression",
+    "fit_arma": "estimation.arma.fit",
+    "fit_arma_orders": "estimation.arma.orders",
     "invertible": "projection.chain",
     "lar_to_acf": "series.log_area",
     "levinson": "series.autoregression",
@@ -113,7 +113,7 @@ _HOMES = {
     "project_circular_ml": "projection.circular_approximations",
     "project_spectrum": "projection.spectrum",
     "quadratic_logpdf": "projection.quadratic",
-    "read_features": "batch.storage",
+    "read_features": "tables.storage",
     "reflection_to_lar": "series.log_area",
     "save_model": "models.storage",
     "score": "estimation.information",

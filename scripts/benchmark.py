@@ -15,7 +15,7 @@ from benchmark_processes import compare_processes
 from benchmark_projection import compare_projection
 
 from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
-from jaxacf.numerics.device import core_count
+from jaxacf.runtime.devices import core_count
 
 PARTS = ("features", "calls", "processes", "estimation", "projection")
 

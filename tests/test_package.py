@@ -5,7 +5,8 @@ from pathlib import Path
 
 import jaxacf
 
-LAYERS = ["numerics", "series", "estimation", "projection", "batch", "models", "experiments", "cli"]
+CORE = ["numerics", "runtime", "series", "estimation", "projection"]
+LAYERS = [*CORE, "tables", "signals", "batch", "models", "plots", "experiments", "cli"]
 CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
 
 
@@ -27,7 +28,7 @@ def test_imports_point_one_way():
             for package, *inner in imports(path):
                 if package == "jaxacf" and inner:
                     assert inner[0] in LAYERS[: depth + 1], path
-                assert depth >= LAYERS.index("batch") or package in CORE_MAY_IMPORT, path
+                assert layer not in CORE or package in CORE_MAY_IMPORT, path
 
 
 def test_help_does_not_load_jax():

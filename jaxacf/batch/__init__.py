@@ -1,1 +1,1 @@
-"""Reading signals, feeding devices and writing tables."""
+"""The extraction pipeline, locally and on a cluster."""

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxacf.batch.destination import replacing
-from jaxacf.batch.formats import parquet
 from jaxacf.batch.pieces import Tally
-from jaxacf.batch.storage import INDEX_NAME, write_features
-from jaxacf.batch.table import Columns
 from jaxacf.batch.tasks import Task
+from jaxacf.tables.destination import replacing
+from jaxacf.tables.formats import parquet
+from jaxacf.tables.storage import INDEX_NAME, write_features
+from jaxacf.tables.table import Columns
 
 _PART = re.compile(r"part-\d{6,}-[0-9a-f]{16}\.parquet")
 

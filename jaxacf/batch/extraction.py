@@ -10,14 +10,14 @@ from typing import Any
 from jaxacf import __version__
 from jaxacf.batch.dataset import write_dataset
 from jaxacf.batch.executors import open_runner
-from jaxacf.batch.inputs import find_inputs
 from jaxacf.batch.pieces import Piece, Tally, rows_of
-from jaxacf.batch.settings import Settings, check_reading, check_settings
-from jaxacf.batch.sources import SCALING, path_text
-from jaxacf.batch.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
+from jaxacf.batch.settings import Settings, check_settings
 from jaxacf.batch.tasks import Task, plan_tasks, run_task, with_levels
 from jaxacf.batch.workers import Workers, choose_devices
 from jaxacf.series.segmentation import segment_count
+from jaxacf.signals.inputs import check_rates, open_inputs
+from jaxacf.signals.sources import SCALING, check_reading, path_text
+from jaxacf.tables.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
 
 
 def extract(
@@ -91,7 +91,9 @@ class Extraction:
 
     def __init__(self, named: Any, settings: Settings) -> None:
         self.settings = settings
-        self.inputs = find_inputs(named, settings)
+        self.inputs = open_inputs(named, settings.reading)
+        if not settings.allow_mixed_rates:
+            check_rates(self.inputs.sources, settings.reading)
         self.tally = Tally()
         self.ran_on = "none needed"
         self.reused_rows = 0

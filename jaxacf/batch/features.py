@@ -3,13 +3,13 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxacf.batch.table import needs_log_j
 from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.j_function import project_standardised
 from jaxacf.series.acf import standardise
 from jaxacf.series.autoregression import ar_log_det, levinson
 from jaxacf.series.log_area import acf_to_lar
+from jaxacf.tables.table import needs_log_j
 
 
 def compute_features(

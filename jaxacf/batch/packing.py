@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxacf.batch.sources import Source
-from jaxacf.batch.table import Columns, concatenate
+from jaxacf.signals.sources import Source
+from jaxacf.tables.table import Columns, concatenate
 
 
 class Run(NamedTuple):

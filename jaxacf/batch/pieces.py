@@ -11,10 +11,10 @@ from jaxtyping import Float
 
 from jaxacf.batch.packing import Run, pack
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.sources import Chunks, Source, channel_levels
-from jaxacf.batch.table import Columns, Failure
 from jaxacf.batch.workers import Workers
 from jaxacf.series.segmentation import cut_segments, unused_samples, wrap_around
+from jaxacf.signals.sources import Chunks, Source, channel_levels
+from jaxacf.tables.table import Columns, Failure
 
 _CHUNK_SAMPLES = 2**18
 _MAX_CHUNK_SAMPLES = 2**22

@@ -9,10 +9,10 @@ import numpy as np
 import soundfile
 from jaxtyping import Float, Int
 
-from jaxacf.batch.destination import replacing
-from jaxacf.batch.table import FeatureTable
 from jaxacf.projection.synthesis import synthesize
 from jaxacf.series.log_area import lar_to_acf
+from jaxacf.tables.destination import replacing
+from jaxacf.tables.table import FeatureTable
 
 _BLOCK_SAMPLES = 2**15
 _WAV_BYTES = 2**32 - 2**10  # RF64 takes over from here.

@@ -1,15 +1,14 @@
 """What an extraction is asked to do."""
 
-import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxacf.batch.sources import Reading
-from jaxacf.batch.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
 from jaxacf.series.segmentation import HANNING_3, check_scheme
+from jaxacf.signals.sources import Reading
+from jaxacf.tables.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 
 # These keep one segment's working memory within a few hundred megabytes.
 MAX_LENGTH = 2**18
@@ -76,27 +75,6 @@ def check_settings(
         columns=features,
         reading=reading,
         allow_mixed_rates=bool(allow_mixed_rates),
-    )
-
-
-def check_reading(
-    time_axis: int | None,
-    sample_rate: float | None,
-    signal: str | int | Sequence[str | int] | None,
-    decimal: str | None,
-) -> Reading:
-    """Refuse reading options that no file could meet."""
-    if time_axis not in (None, 0, 1, -1, -2):
-        raise ValueError(f"the time axis must be 0 or 1 (or -2 or -1), not {time_axis!r}")
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise ValueError(f"the sample rate must be a positive number, not {sample_rate!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"the decimal mark must be a point or a comma, not {decimal!r}")
-    return Reading(
-        time_axis=None if time_axis is None else int(time_axis),
-        sample_rate=None if sample_rate is None else float(sample_rate),
-        signal=tuple(map(str, [signal] if isinstance(signal, str | int) else signal or ())),
-        decimal=decimal,
     )
 
 

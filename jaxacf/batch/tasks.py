@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from jaxacf.batch.pieces import Piece, Tally, rows_of, source_levels
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.sources import Source
-from jaxacf.batch.table import Columns, concatenate
 from jaxacf.batch.workers import Workers, choose_devices
 from jaxacf.series.segmentation import segment_count
+from jaxacf.signals.sources import Source
+from jaxacf.tables.table import Columns, concatenate
 
 _TASK_SAMPLES = 2**22  # in all its segments; about a second's work on two cores
 _MAX_TASK_ROWS = 2**17

@@ -14,13 +14,13 @@ from jaxacf.batch.executors import open_runner
 from jaxacf.batch.features import compute_features
 from jaxacf.batch.packing import Block
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.table import Columns, needs_log_j
-from jaxacf.numerics.cores import block_rows
-from jaxacf.numerics.device import core_count, default_device
-from jaxacf.numerics.host import ONE_CORE
 from jaxacf.numerics.status import Status
 from jaxacf.projection.density import tile_rows
+from jaxacf.runtime.devices import core_count, default_device
+from jaxacf.runtime.dispatch import block_rows
+from jaxacf.runtime.programs import ONE_CORE
 from jaxacf.series.segmentation import periodic_window
+from jaxacf.tables.table import Columns, needs_log_j
 
 _HOST_BYTES = 2**29  # for all workers together
 _QUICK_BLOCK_SAMPLES = 2**19  # on a CPU, for columns that need no search

@@ -32,12 +32,12 @@ def classify(
 ) -> None:
     """Give each file the most probable class."""
     with plain_errors():
-        from jaxacf.batch.destination import check_csv_destination, write_csv
-        from jaxacf.batch.inputs import open_inputs
-        from jaxacf.batch.series import whole_channel
-        from jaxacf.batch.settings import check_reading
         from jaxacf.models.recordings import check_conditions
         from jaxacf.models.storage import load_model
+        from jaxacf.signals.inputs import open_inputs
+        from jaxacf.signals.series import whole_channel
+        from jaxacf.signals.sources import check_reading
+        from jaxacf.tables.destination import check_csv_destination, write_csv
 
         classifier, rate, scaling = load_model(model)
         found = open_inputs(inputs, check_reading(time_axis, sample_rate, signal, decimal))

@@ -32,14 +32,14 @@ def crlb(
         import jax
         import numpy as np
 
-        from jaxacf.estimation.arma_fit import arma_names
-        from jaxacf.estimation.arma_information import (
+        from jaxacf.estimation.arma.fit import arma_names
+        from jaxacf.estimation.arma.information import (
             arma_asymptotic_information,
             arma_expected_information,
         )
         from jaxacf.estimation.bounds import bound_from
         from jaxacf.estimation.information import EXACT
-        from jaxacf.estimation.tables import table
+        from jaxacf.estimation.text import table
         from jaxacf.numerics.status import Status
 
         cache_compilations()

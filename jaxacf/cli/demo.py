@@ -16,8 +16,8 @@ def demo(
     """Make a speech-like signal, extract its features and save a picture of them."""
     with plain_errors():
         from jaxacf.batch.extraction import extract
-        from jaxacf.experiments.plots import feature_figure
         from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
+        from jaxacf.plots.signals import feature_figure
 
         cache_compilations()
         signal = speech_like(2 * SAMPLE_RATE, seed=0)

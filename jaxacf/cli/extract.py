@@ -21,7 +21,7 @@ from jaxacf.cli.options import Decimal, Device, Inputs, SampleRate, Scheduler, S
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import Extraction
-    from jaxacf.batch.table import Columns
+    from jaxacf.tables.table import Columns
 
 
 def extract(
@@ -70,10 +70,11 @@ def extract(
     kept = "finished parts are kept, so run it again to go on" if to_folder else NOTHING
     with plain_errors(kept):
         started = time.perf_counter()
-        from jaxacf.batch.destination import check_destination
         from jaxacf.batch.extraction import Extraction
-        from jaxacf.batch.settings import check_reading, check_settings
-        from jaxacf.batch.storage import format_of, write_features
+        from jaxacf.batch.settings import check_settings
+        from jaxacf.signals.sources import check_reading
+        from jaxacf.tables.destination import check_destination
+        from jaxacf.tables.storage import format_of, write_features
 
         settings = check_settings(
             length=length,

@@ -11,7 +11,7 @@ from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, say, sa
 from jaxacf.cli.options import AsJson, Channel, Decimal, Signal, TimeAxis
 
 if TYPE_CHECKING:
-    from jaxacf.estimation.arma_fit import ARMAFit
+    from jaxacf.estimation.arma.fit import ARMAFit
 
 _MAX_CANDIDATES = 512
 _MAX_SAMPLES = 2**24  # for all candidate orders together
@@ -54,9 +54,9 @@ def fit(
             raise ValueError(f"--criterion must be aic or bic, not {criterion!r}")
         import jax
 
-        from jaxacf.batch.series import read_series
-        from jaxacf.batch.settings import check_reading
-        from jaxacf.estimation.orders import fit_arma_orders
+        from jaxacf.estimation.arma.orders import fit_arma_orders
+        from jaxacf.signals.series import read_series
+        from jaxacf.signals.sources import check_reading
 
         reading = check_reading(time_axis, None, signal, decimal)
         samples, source = read_series(file, reading, channel, most_samples=_MAX_SAMPLES // count)
@@ -107,7 +107,7 @@ def _rank(fits: list[dict[str, Any]], criterion: str) -> list[dict[str, Any]]:
 
 
 def _report(source: str, samples: int, ranked: list[dict[str, Any]], criterion: str) -> None:
-    from jaxacf.estimation.tables import table
+    from jaxacf.estimation.text import table
 
     def title(fit: dict[str, Any]) -> str:
         return f"ARMA({fit['ar_order']}, {fit['ma_order']})"

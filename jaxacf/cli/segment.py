@@ -49,22 +49,21 @@ def segment(
     """Split a signal into stretches of one hidden state, and draw them over its spectrogram."""
     with plain_errors():
         options = resolution_options(lengths, orders)
-        from jaxacf.batch.destination import (
-            check_csv_destination,
-            check_destination,
-            replacing,
-            write_csv,
-        )
-        from jaxacf.batch.readers import open_file
-        from jaxacf.batch.series import whole_channel
-        from jaxacf.batch.settings import check_reading
-        from jaxacf.batch.sources import cause_of
-        from jaxacf.experiments.plots import segmentation_figure
         from jaxacf.models.frames import make_frames
         from jaxacf.models.hmm import MultiResolutionHMM, best_segmentation
         from jaxacf.models.recordings import check_conditions, conditions_of
         from jaxacf.models.signal_model import log_likelihoods
         from jaxacf.models.storage import load_model
+        from jaxacf.plots.signals import segmentation_figure
+        from jaxacf.signals.readers import open_file
+        from jaxacf.signals.series import whole_channel
+        from jaxacf.signals.sources import cause_of, check_reading
+        from jaxacf.tables.destination import (
+            check_csv_destination,
+            check_destination,
+            replacing,
+            write_csv,
+        )
 
         check_csv_destination(output, [file])
         check_destination(picture := output.with_suffix(".png"), [file])

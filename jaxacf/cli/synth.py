@@ -26,11 +26,11 @@ def synth(
 ) -> None:
     """Draw audio that has a table's features, to hear what they keep."""
     with plain_errors():
-        from jaxacf.batch.destination import check_destination
         from jaxacf.batch.rebuilding import draw_blocks, read_score, write_audio
-        from jaxacf.batch.sources import cause_of
-        from jaxacf.batch.storage import read_features
         from jaxacf.numerics.status import Status
+        from jaxacf.signals.sources import cause_of
+        from jaxacf.tables.destination import check_destination
+        from jaxacf.tables.storage import read_features
 
         if output.suffix.lower() != ".wav":
             raise ValueError(f"{output} must end in .wav")

@@ -50,14 +50,14 @@ def train(
     with plain_errors():
         options = resolution_options(lengths, orders)
         options.update(method=method, random_state=seed)
-        from jaxacf.batch.destination import check_destination
-        from jaxacf.batch.inputs import open_inputs
-        from jaxacf.batch.series import whole_channel
-        from jaxacf.batch.settings import check_reading
         from jaxacf.models.classifier import ClassSpecificClassifier
         from jaxacf.models.hmm import MultiResolutionHMM
         from jaxacf.models.recordings import check_conditions, conditions_of, labels_of
         from jaxacf.models.storage import save_model
+        from jaxacf.signals.inputs import open_inputs
+        from jaxacf.signals.series import whole_channel
+        from jaxacf.signals.sources import check_reading
+        from jaxacf.tables.destination import check_destination
 
         if output.suffix.lower() != ".npz":
             raise ValueError(f"{output} must end in .npz")

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from jaxacf.estimation.information import Information
 from jaxacf.estimation.parameters import flatten, names_of, select
-from jaxacf.estimation.tables import table
+from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import real_array, require_float64
 from jaxacf.numerics.small_matrix import equilibrate, invert
 from jaxacf.numerics.status import Status, flag

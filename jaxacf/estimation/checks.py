@@ -22,7 +22,7 @@ from jaxacf.estimation.information import (
 )
 from jaxacf.estimation.monte_carlo import Average, average, average_outer
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of
-from jaxacf.estimation.tables import table
+from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
 from jaxacf.numerics.rows import map_rows, size_of
 

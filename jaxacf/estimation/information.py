@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from jaxacf.estimation.gaussian import GaussianModel
 from jaxacf.estimation.monte_carlo import average_outer
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of, snapshot
-from jaxacf.estimation.tables import table
+from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
 from jaxacf.numerics.rows import map_rows, size_of
 

@@ -1,1 +1,1 @@
-"""Configs, sweeps and plots."""
+"""Configs, sweeps and studies."""

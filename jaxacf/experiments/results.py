@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from jaxacf import __version__
-from jaxacf.batch.destination import replacing, write_csv
 from jaxacf.experiments.config import Config, flatten
 from jaxacf.experiments.study import Row
 from jaxacf.experiments.sweep import CELLS, SWEEP_FORMAT_VERSION, Cell, Outcome
-from jaxacf.experiments.sweep_figure import sweep_figure
+from jaxacf.plots.sweep import sweep_figure
+from jaxacf.tables.destination import replacing, write_csv
 
 _FILES = ("results.parquet", "results.csv", "resolved.json", "plot.png", "plot.pdf")
 

@@ -2,35 +2,18 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 from jaxtyping import PRNGKeyArray
 from pydantic import BaseModel, ConfigDict, Field
 
-Row = dict[str, Any]
+from jaxacf.plots.sweep import Plot, Row
+
 Count = Annotated[int, Field(ge=1)]
 Draws = Annotated[int, Field(ge=10)]
 Positive = Annotated[float, Field(gt=0)]
 
 _MAX_SAMPLES = 2**26  # drawn by one cell
-
-
-class Measure(NamedTuple):
-    """A column to plot. Its error bars are in the column of the same name with `_error` added."""
-
-    column: str
-    label: str
-    log: bool = False
-    beside: str | None = None  # a column to draw with it, dashed
-
-
-class Plot(NamedTuple):
-    """One row of panels for each measure. Whatever else varies tells the lines apart."""
-
-    x: str
-    measures: tuple[Measure, ...]
-    panels: str | None = None
-    log_x: bool = False
 
 
 class Study(BaseModel):

@@ -12,16 +12,16 @@ import jax
 import numpy as np
 
 from jaxacf import __version__
-from jaxacf.batch.destination import replacing
 from jaxacf.batch.executors import open_runner
-from jaxacf.batch.inputs import Inputs, files_in
-from jaxacf.batch.readers import KINDS
-from jaxacf.batch.sources import file_version
 from jaxacf.batch.tasks import digest
 from jaxacf.batch.workers import choose_devices
 from jaxacf.experiments.config import Config, allow_imports_from
 from jaxacf.experiments.study import Row, Study
-from jaxacf.numerics.device import core_count
+from jaxacf.runtime.devices import core_count
+from jaxacf.signals.inputs import Inputs, files_in
+from jaxacf.signals.readers import KINDS
+from jaxacf.signals.sources import file_version
+from jaxacf.tables.destination import replacing
 
 SWEEP_FORMAT_VERSION = 1
 CELLS = "cells"

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from jaxacf.batch.inputs import Inputs
-from jaxacf.batch.readers.text.cells import read_cells
-from jaxacf.batch.sources import SCALING, Source
+from jaxacf.signals.inputs import Inputs
+from jaxacf.signals.readers.text.cells import read_cells
+from jaxacf.signals.sources import SCALING, Source
 
 _FILE_HEADINGS = ("file", "filename", "path", "source", "recording")
 _LABEL_HEADINGS = ("label", "class")

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxacf import __version__
-from jaxacf.batch.destination import replacing
-from jaxacf.batch.sources import ExplainedError, damage_as_value_error
 from jaxacf.estimation.mixture import Mixture
 from jaxacf.models.classifier import ClassSpecificClassifier
 from jaxacf.models.frames import Resolution
 from jaxacf.models.hmm import MultiResolutionHMM
 from jaxacf.models.recursion import Transitions
 from jaxacf.models.signal_model import SignalModel
+from jaxacf.signals.sources import ExplainedError, damage_as_value_error
+from jaxacf.tables.destination import replacing
 
 MODEL_FORMAT_VERSION = 1
 

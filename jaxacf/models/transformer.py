@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxacf.batch.extraction import extract
-from jaxacf.batch.table import FIRST_LAG
+from jaxacf.tables.table import FIRST_LAG
 
 
 class ProjectionFeatures(TransformerMixin, BaseEstimator):

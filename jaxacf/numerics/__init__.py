@@ -1,1 +1,1 @@
-"""Status codes, precision, tiling, minimisation and structured linear algebra."""
+"""Solvers and small matrices, statuses and argument checks."""

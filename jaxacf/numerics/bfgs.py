@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.active_rows import select_rows
 from jaxacf.numerics.small_matrix import dot, matvec, outer
+from jaxacf.runtime.active_rows import select_rows
 
 
 class Evaluation(NamedTuple):

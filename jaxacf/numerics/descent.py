@@ -13,10 +13,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxacf.numerics.active_rows import update_rows
 from jaxacf.numerics.bfgs import Evaluation, Search, bfgs_step
 from jaxacf.numerics.derivatives import follow_minimum, tile_jacobian
 from jaxacf.numerics.small_matrix import invert
+from jaxacf.runtime.active_rows import update_rows
 
 _ROUNDS = 8
 _STEPS_PER_ROUND = 40

@@ -15,10 +15,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxacf.numerics.active_rows import repeat_rows, select_rows
 from jaxacf.numerics.bfgs import Evaluation, Search, bfgs_step
 from jaxacf.numerics.derivatives import follow_minimum
 from jaxacf.numerics.small_matrix import invert
+from jaxacf.runtime.active_rows import repeat_rows, select_rows
 
 _ROUNDS = 40
 _STEPS_PER_ROUND = 20

@@ -5,8 +5,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Complex, Float
 
-from jaxacf.numerics.active_rows import repeat_rows
 from jaxacf.numerics.small_matrix import shift, unit_like
+from jaxacf.runtime.active_rows import repeat_rows
 
 _STEPS = 200
 

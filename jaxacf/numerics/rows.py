@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxacf.numerics.device import on_cpu
+from jaxacf.runtime.devices import on_cpu
 
 _CPU_ROWS, _GPU_ROWS = 256, 2**14
 _VALUES_AT_ONCE = 2**22

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.host import compile_for, on_host
+from jaxacf.runtime.programs import compile_for, on_host
 
 # XLA adds one term at a time unless it may regroup them. NaN and infinity keep their meaning.
 _REGROUP = {"xla_cpu_enable_fast_math": True} | {

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.rounding import too_predictable
 from jaxacf.numerics.status import Status, flag
-from jaxacf.numerics.tiling import map_tiles
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.circular_family import approximate_circular, circular_problem, tile_rows
 from jaxacf.projection.j_function import Projection, check_segments, in_original_units, white_log_j
+from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import squared_dft, standardise
 
 

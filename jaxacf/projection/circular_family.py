@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.bfgs import Evaluation
-from jaxacf.numerics.bins import from_bins, mirror_counts, to_bins
 from jaxacf.numerics.newton import Objective
 from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import (
@@ -18,9 +17,10 @@ from jaxacf.numerics.small_matrix import (
     toeplitz,
     unit_like,
 )
-from jaxacf.numerics.tiling import rows_per_tile
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
+from jaxacf.projection.algebra.bins import from_bins, mirror_counts, to_bins
 from jaxacf.projection.saddlepoint import gaussian_log_density, newton_gain
+from jaxacf.runtime.tiles import rows_per_tile
 from jaxacf.series.lattice import multiply_filters
 
 _CPU_ROWS = 64

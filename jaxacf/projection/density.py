@@ -11,14 +11,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
-from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
-from jaxacf.numerics.tiling import map_tiles
 from jaxacf.projection import circular_family, linear_family
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.circular_family import circular_problem, solve_circular
 from jaxacf.projection.linear_family import Linear, solve_linear
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
+from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.autoregression import levinson, log_variances, split_power, weigh
 
 

@@ -10,13 +10,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
-from jaxacf.numerics.bins import mirror_counts
-from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.lagged import fft_size, lagged_products
 from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
+from jaxacf.projection.algebra.bins import mirror_counts
 from jaxacf.projection.density import circular_log_density, linear_log_density, tile_rows
 from jaxacf.projection.maximum_likelihood import fitted_acf
 from jaxacf.projection.methods import check_method
+from jaxacf.runtime.dispatch import block_rows, on_all_cores
 from jaxacf.series.acf import Standardised, squared_dft, standardise
 from jaxacf.series.autoregression import levinson, weigh
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.banded import BandedInverse, invert_banded, symmetric_product
 from jaxacf.numerics.bfgs import Evaluation
 from jaxacf.numerics.newton import Objective
 from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import unit_like
-from jaxacf.numerics.tiling import rows_per_tile
-from jaxacf.numerics.traces import first_traces, second_traces
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
+from jaxacf.projection.algebra.banded import BandedInverse, invert_banded, symmetric_product
+from jaxacf.projection.algebra.traces import first_traces, second_traces
+from jaxacf.runtime.tiles import rows_per_tile
 
 
 class Linear(NamedTuple):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxacf.estimation.arma_search import Problem, Series, maximise
+from jaxacf.estimation.arma.search import Problem, Series, maximise
 from jaxacf.numerics.small_matrix import dot, invert
-from jaxacf.numerics.tiling import map_tiles
+from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import standardise
 from jaxacf.series.arma import ar_autocovariance
 from jaxacf.series.lattice import monic, step_down

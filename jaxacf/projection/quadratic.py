@@ -11,14 +11,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import real_array, real_series, require_float64
-from jaxacf.numerics.dense import SMALL, solve_dense
 from jaxacf.numerics.rounding import EPSILON, MARGIN
 from jaxacf.numerics.small_matrix import dot, eliminate, equilibrate, inverse_root
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
-from jaxacf.numerics.tiling import rows_per_tile, run_tiles
+from jaxacf.projection.algebra.dense import SMALL, solve_dense
 from jaxacf.projection.density import LogDensity
 from jaxacf.projection.forms import Forms, complete_forms
 from jaxacf.projection.saddlepoint import by_autodiff, saddlepoint
+from jaxacf.runtime.tiles import rows_per_tile, run_tiles
 
 _LIMIT = 1e-4  # nats
 _DEPENDENT = 1e-12  # a pivot of the Gram matrix of the forms' gradients, at unit diagonal

@@ -11,11 +11,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
-from jaxacf.numerics.bins import mirror_counts
-from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
-from jaxacf.numerics.tiling import map_tiles
 from jaxacf.projection.acf_basis import fit_basis
+from jaxacf.projection.algebra.bins import mirror_counts
 from jaxacf.projection.circular_family import (
     circular_problem,
     precisions,
@@ -25,6 +23,8 @@ from jaxacf.projection.circular_family import (
 from jaxacf.projection.density import circular_log_density
 from jaxacf.projection.j_function import white_log_j
 from jaxacf.projection.methods import check_method
+from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import squared_dft
 from jaxacf.series.autoregression import split_power
 

@@ -10,14 +10,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxacf.numerics.band_factor import factor_band
-from jaxacf.numerics.banded import symmetric_product
-from jaxacf.numerics.bins import mirror_counts
 from jaxacf.numerics.lagged import fft_size
-from jaxacf.numerics.level_set import Surface
 from jaxacf.numerics.small_matrix import unit_like
 from jaxacf.projection.acf_basis import Basis
+from jaxacf.projection.algebra.band_factor import factor_band
+from jaxacf.projection.algebra.banded import symmetric_product
+from jaxacf.projection.algebra.bins import mirror_counts
 from jaxacf.projection.circular_family import circular_problem, precisions, solve_circular
+from jaxacf.projection.level_set import Surface
 from jaxacf.projection.linear_family import Linear, solve_linear
 from jaxacf.series.acf import squared_dft
 from jaxacf.series.lattice import convolve

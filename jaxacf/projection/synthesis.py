@@ -9,13 +9,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
-from jaxacf.numerics.cores import on_all_cores
-from jaxacf.numerics.level_set import draw_on_surface
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
-from jaxacf.numerics.tiling import map_tiles, rows_per_tile
 from jaxacf.projection.acf_basis import fit_basis
+from jaxacf.projection.level_set import draw_on_surface
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
 from jaxacf.projection.surfaces import circular_surface, linear_surface
+from jaxacf.runtime.dispatch import on_all_cores
+from jaxacf.runtime.tiles import map_tiles, rows_per_tile
 from jaxacf.series.acf import autocorrelation
 from jaxacf.series.autoregression import split_power
 

@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
-from jaxacf.numerics.host import on_host
 from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
 from jaxacf.numerics.status import Status, flag
 from jaxacf.numerics.vector_sums import readable_in_place, with_vector_sums
+from jaxacf.runtime.programs import on_host
 
 _LAGS_PER_FFT_STAGE = 12  # Direct sums beat the FFT up to about this many times log2(length) lags.
 _HOST_PIECE = 2**19  # values

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series, whole_number
-from jaxacf.numerics.device import on_cpu
 from jaxacf.numerics.small_matrix import shift, unit_like
 from jaxacf.numerics.status import Status, flag, nan_unless_ok
-from jaxacf.numerics.tiling import run_tiles
+from jaxacf.runtime.devices import on_cpu
+from jaxacf.runtime.tiles import run_tiles
 
 _CPU_TILE = 256
 

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxacf.numerics.loops import fold
 from jaxacf.numerics.small_matrix import dot, outer, pad_rows, shift
+from jaxacf.runtime.loops import fold
 from jaxacf.series.lattice import Lattice, colour, convolve, monic
 
 

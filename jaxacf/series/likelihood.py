@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
-from jaxacf.numerics.cores import block_rows, on_all_cores
 from jaxacf.numerics.status import Status, flag
-from jaxacf.numerics.tiling import map_tiles, rows_per_tile
+from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime.tiles import map_tiles, rows_per_tile
 from jaxacf.series.arma import Coefficients, Process, Scalars, check_process
 from jaxacf.series.kalman import Whitened, whiten_complete, whiten_with_gaps
 from jaxacf.series.lattice import monic, step_down

@@ -10,8 +10,9 @@ from jaxtyping import Float, PRNGKeyArray
 from pydantic import Field, model_validator
 
 from jaxacf.estimation.mixture import fit_mixture
-from jaxacf.experiments.study import Count, Draws, Measure, Plot, Row, Study, check_size, with_error
+from jaxacf.experiments.study import Count, Draws, Row, Study, check_size, with_error
 from jaxacf.numerics.arguments import order_below
+from jaxacf.plots.sweep import Measure, Plot
 from jaxacf.projection.j_function import project
 from jaxacf.projection.methods import check_method
 from jaxacf.series.arma import simulate_arma

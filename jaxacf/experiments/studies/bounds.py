@@ -12,26 +12,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import model_validator
 from scipy.linalg import toeplitz
 
-from jaxacf.estimation.arma_fit import arma_names, check_fit, fit_arma
-from jaxacf.estimation.arma_information import arma_expected_information
-from jaxacf.estimation.autoregression import fit_ar_least_squares, fit_ar_yule_walker
+from jaxacf.estimation.arma.autoregression import fit_ar_least_squares, fit_ar_yule_walker
+from jaxacf.estimation.arma.fit import arma_names, check_fit, fit_arma
+from jaxacf.estimation.arma.information import arma_expected_information
 from jaxacf.estimation.bayesian import van_trees_bound
 from jaxacf.estimation.bounds import cramer_rao_bound
 from jaxacf.estimation.estimates import Estimates, Moments, moments_of
 from jaxacf.estimation.gaussian import GaussianModel
 from jaxacf.estimation.information import expected_information
 from jaxacf.experiments.signals import speech_like
-from jaxacf.experiments.study import (
-    Count,
-    Draws,
-    Measure,
-    Plot,
-    Positive,
-    Row,
-    Study,
-    check_size,
-    with_error,
-)
+from jaxacf.experiments.study import Count, Draws, Positive, Row, Study, check_size, with_error
+from jaxacf.plots.sweep import Measure, Plot
 from jaxacf.series.arma import arma_acf, simulate_arma
 
 BOUND_PLOT = Plot(

@@ -9,12 +9,14 @@ from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 
 from jaxacf.batch.extraction import Extraction
-from jaxacf.batch.settings import Settings, check_reading, check_settings
-from jaxacf.batch.storage import write_features
-from jaxacf.batch.table import Columns
+from jaxacf.batch.settings import Settings, check_settings
 from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
 from jaxacf.experiments.studies.acid_test import held_out_log_likelihood
-from jaxacf.experiments.study import Count, Measure, Plot, Row, Study, with_error
+from jaxacf.experiments.study import Count, Row, Study, with_error
+from jaxacf.plots.sweep import Measure, Plot
+from jaxacf.signals.sources import check_reading
+from jaxacf.tables.storage import write_features
+from jaxacf.tables.table import Columns
 
 _SCORED_ROWS = 2**14
 _MADE_UP_SECONDS = 60

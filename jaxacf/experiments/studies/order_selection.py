@@ -9,20 +9,11 @@ from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 from scipy.stats import norm
 
-from jaxacf.estimation.orders import fit_arma_orders
+from jaxacf.estimation.arma.orders import fit_arma_orders
 from jaxacf.experiments.studies.bounds import check_stationary
-from jaxacf.experiments.study import (
-    Count,
-    Draws,
-    Measure,
-    Plot,
-    Positive,
-    Row,
-    Study,
-    check_size,
-    with_error,
-)
+from jaxacf.experiments.study import Count, Draws, Positive, Row, Study, check_size, with_error
 from jaxacf.numerics.arguments import order_below
+from jaxacf.plots.sweep import Measure, Plot
 from jaxacf.projection.j_function import project
 from jaxacf.projection.methods import check_method
 from jaxacf.series.arma import simulate_arma

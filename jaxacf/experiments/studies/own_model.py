@@ -12,13 +12,13 @@ import jax
 from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 
-from jaxacf.batch.sources import file_version
 from jaxacf.estimation.checks import check_estimator
 from jaxacf.estimation.estimates import Moments
 from jaxacf.estimation.information import sampler_of
 from jaxacf.estimation.parameters import as_floats
 from jaxacf.experiments.studies.bounds import BOUND_PLOT, bound_rows
 from jaxacf.experiments.study import Count, Draws, Row, Study, check_size
+from jaxacf.signals.sources import file_version
 
 _loaded_versions: dict[ModuleType, str] = {}
 

@@ -8,7 +8,8 @@ from jaxtyping import PRNGKeyArray
 from pydantic import Field, model_validator
 
 from jaxacf.experiments.exact import saddlepoint_error
-from jaxacf.experiments.study import Measure, Plot, Positive, Row, Study
+from jaxacf.experiments.study import Positive, Row, Study
+from jaxacf.plots.sweep import Measure, Plot
 
 
 class SaddlepointAccuracy(Study):

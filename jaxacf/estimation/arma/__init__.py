@@ -1,0 +1,1 @@
+"""Fitting ARMA models, and their information."""

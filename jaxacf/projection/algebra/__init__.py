@@ -1,0 +1,1 @@
+"""The structured linear algebra behind the saddlepoints."""

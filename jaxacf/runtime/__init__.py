@@ -1,0 +1,1 @@
+"""How every computation reaches the hardware: tiles, blocks and compiled programs."""

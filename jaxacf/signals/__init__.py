@@ -1,0 +1,1 @@
+"""Reading signals from files and arrays."""

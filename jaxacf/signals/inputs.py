@@ -1,0 +1,110 @@
+"""Turning the paths and arrays that a user names into sources."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxacf.signals.readers import KINDS, open_file
+from jaxacf.signals.readers.arrays import open_array
+from jaxacf.signals.sources import NoSignalError, Reading, Source, cause_of, path_text
+from jaxacf.tables.table import Failure
+
+
+@dataclass
+class Inputs:
+    """The sources found, and what was passed over."""
+
+    sources: list[Source] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)  # of the sources that are files
+    other_files: int = 0  # in folders, that are not signals
+
+    def fail(self, name: str, cause: Exception | str) -> None:
+        """Record why an input could not be read."""
+        self.failures.append(Failure(name, cause_of(cause)))
+
+
+def open_inputs(named: Any, reading: Reading) -> Inputs:
+    """Read every header. A bad file is recorded, and a bad array raises."""
+    inputs = Inputs()
+    several = _is_collection(named)
+    for index, item in enumerate(named if several else [named]):
+        if isinstance(item, str | os.PathLike):
+            # Path.is_dir raises where it may not look.
+            open_path = _open_folder if os.path.isdir(item) else _open_file  # noqa: PTH112
+            open_path(Path(item), reading, inputs)
+        else:
+            name = f"array[{index}]" if several else "array"
+            load = partial(np.asanyarray, np.asanyarray(item))
+            inputs.sources.append(open_array(name, load, reading))
+    return inputs
+
+
+def _is_collection(named: Any) -> bool:
+    """Whether these are several inputs. Lists of numbers, even nested, are one array."""
+    if isinstance(named, list | tuple):
+        return (
+            not named or isinstance(named[0], str | os.PathLike) or getattr(named[0], "ndim", 0) > 0
+        )
+    return isinstance(named, Iterator)
+
+
+def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True) -> bool:
+    """Returns False for a stray, which is a file in a folder that holds no signal."""
+    try:
+        inputs.sources.append(open_file(path, reading))
+        inputs.paths.append(path)
+    except (OSError, ValueError) as error:
+        if isinstance(error, NoSignalError) and not named:
+            return False
+        inputs.fail(path_text(path), error)
+    return True
+
+
+def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
+    files = files_in(folder, inputs)
+    for kind in KINDS:
+        paths = (path for path in files if path.suffix.lower() in kind)
+        if opened := sum(_open_file(path, reading, inputs, named=False) for path in paths):
+            inputs.other_files += len(files) - opened
+            return
+    inputs.fail(path_text(folder), "the folder holds no audio or other signal file")
+
+
+def files_in(path: Path, inputs: Inputs) -> list[Path]:
+    """The files in a folder and below it, in order. `inputs` records what could not be listed."""
+    files, visited = [], set()
+    for folder, subfolders, names in os.walk(
+        path, onerror=lambda error: inputs.fail(path_text(error.filename), error), followlinks=True
+    ):
+        # Hidden entries include the "._name.wav" twins that macOS leaves, which are not audio.
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if (real := Path(folder).resolve()) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
+def check_rates(sources: list[Source], reading: Reading) -> None:
+    """Refuse sources whose sample rates clash."""
+    examples = {s.sample_rate: s.name for s in reversed(sources) if not math.isnan(s.sample_rate)}
+    if len(examples) > 1:
+        listed = ", ".join(f"{rate:g} Hz ({name})" for rate, name in sorted(examples.items()))
+        raise ValueError(
+            f"the inputs have different sample rates, so their features cannot be compared: "
+            f"{listed}. To go ahead, pass --allow-mixed-rates (allow_mixed_rates=True)"
+        )
+    for rate, name in examples.items():
+        if reading.sample_rate not in (None, rate):
+            raise ValueError(
+                f"{name} is at {rate:g} Hz, not {reading.sample_rate:g} Hz. "
+                "The sample rate option only labels inputs that have none; nothing is resampled"
+            )

@@ -1,0 +1,110 @@
+"""A signal as a stream of samples, whatever it is stored in."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+Chunks = Iterator[Float[np.ndarray, "time channels"]]
+
+FEATURE_TABLE = "it is a table of features, not a signal"
+SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given", "text": "as given"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a file cannot say for itself; `jaxacf.extract` describes each."""
+
+    time_axis: int | None
+    sample_rate: float | None
+    signal: tuple[str, ...]
+    decimal: str | None
+
+
+def check_reading(
+    time_axis: int | None,
+    sample_rate: float | None,
+    signal: str | int | Sequence[str | int] | None,
+    decimal: str | None,
+) -> Reading:
+    """Refuse reading options that no file could meet."""
+    if time_axis not in (None, 0, 1, -1, -2):
+        raise ValueError(f"the time axis must be 0 or 1 (or -2 or -1), not {time_axis!r}")
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"the sample rate must be a positive number, not {sample_rate!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be a point or a comma, not {decimal!r}")
+    return Reading(
+        time_axis=None if time_axis is None else int(time_axis),
+        sample_rate=None if sample_rate is None else float(sample_rate),
+        signal=tuple(map(str, [signal] if isinstance(signal, str | int) else signal or ())),
+        decimal=decimal,
+    )
+
+
+@dataclass(frozen=True)
+class Source:
+    """A signal whose header has been read. It holds no file open."""
+
+    name: str
+    kind: str  # a key of SCALING
+    samples: int  # per channel
+    channels: int
+    sample_rate: float  # NaN where unknown
+    # It takes the samples per chunk, which channels, and the sample to start from.
+    chunks: Callable[[int, slice, int], Chunks]
+    channel_names: tuple[str, ...] = ()
+    version: str = ""  # of its file
+
+
+class ExplainedError(ValueError):
+    """A refusal that already says why."""
+
+
+class NoSignalError(ExplainedError):
+    """The file is sound but holds something else, so in a folder it is passed over."""
+
+
+@contextmanager
+def damage_as_value_error(expected: str) -> Iterator[None]:
+    """File libraries meet damaged bytes with errors of every type."""
+    try:
+        yield
+    except (ExplainedError, PermissionError):
+        raise
+    except Exception as error:
+        raise ExplainedError(f"not {expected}: {error or type(error).__name__}") from None
+
+
+def cause_of(error: Exception | str) -> str:
+    """Why a file could not be read, without the number and path that an OSError adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+def file_version(path: Path) -> str:
+    """Changes whenever the file is written or replaced, without the cost of reading it."""
+    state = path.stat()
+    return f"{state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}"
+
+
+def channel_levels(chunks: Chunks) -> Float[np.ndarray, "2 channels"]:
+    """One of each channel's samples, and the mean of its finite samples less that."""
+    # Measuring from one of the samples makes a constant channel exactly zero.
+    origin, total, count = np.array(np.nan), 0.0, 0
+    for chunk in chunks:
+        finite = np.isfinite(chunk)
+        first = chunk[finite.argmax(axis=0), np.arange(chunk.shape[1])]
+        origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
+        total += np.where(finite, chunk - origin, 0).sum(axis=0)
+        count += finite.sum(axis=0)
+    return np.vstack([origin, total / np.maximum(count, 1)])
+
+
+def path_text(path: str | Path) -> str:
+    """A path as text that any table can store, even if its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
