@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jaxacf.runtime import fork  # noqa: F401 (It must see forks from now on.)
+
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:
@@ -10,13 +12,13 @@ if TYPE_CHECKING:
     from jaxacf.estimation.arma.autoregression import fit_ar_least_squares as fit_ar_least_squares
     from jaxacf.estimation.arma.autoregression import fit_ar_yule_walker as fit_ar_yule_walker
     from jaxacf.estimation.arma.fit import fit_arma as fit_arma
+    from jaxacf.estimation.arma.fit import fit_arma_orders as fit_arma_orders
     from jaxacf.estimation.arma.information import (
         arma_asymptotic_information as arma_asymptotic_information,
     )
     from jaxacf.estimation.arma.information import (
         arma_expected_information as arma_expected_information,
     )
-    from jaxacf.estimation.arma.orders import fit_arma_orders as fit_arma_orders
     from jaxacf.estimation.bayesian import van_trees_bound as van_trees_bound
     from jaxacf.estimation.bounds import Bound as Bound
     from jaxacf.estimation.bounds import cramer_rao_bound as cramer_rao_bound
@@ -98,7 +100,7 @@ _HOMES = {
     "fit_ar_least_squares": "estimation.arma.autoregression",
     "fit_ar_yule_walker": "estimation.arma.autoregression",
     "fit_arma": "estimation.arma.fit",
-    "fit_arma_orders": "estimation.arma.orders",
+    "fit_arma_orders": "estimation.arma.fit",
     "invertible": "projection.chain",
     "lar_to_acf": "series.log_area",
     "levinson": "series.autoregression",

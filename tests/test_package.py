@@ -5,9 +5,9 @@ from pathlib import Path
 
 import jaxacf
 
-CORE = ["numerics", "runtime", "series", "estimation", "projection"]
+CORE = ["runtime", "numerics", "series", "estimation", "projection"]
 LAYERS = [*CORE, "tables", "signals", "batch", "models", "plots", "experiments", "cli"]
-CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
+CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxlib", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
 
 
 def imports(path):

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxacf import __version__
+from jaxacf.batch.cluster import open_runner
 from jaxacf.batch.dataset import write_dataset
-from jaxacf.batch.executors import open_runner
+from jaxacf.batch.features import feature_workers
 from jaxacf.batch.pieces import Piece, Tally, rows_of
 from jaxacf.batch.settings import Settings, check_settings
 from jaxacf.batch.tasks import Task, plan_tasks, run_task, with_levels
-from jaxacf.batch.workers import Workers, choose_devices
+from jaxacf.runtime.devices import choose_devices
 from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.sources import SCALING, check_reading, path_text
@@ -128,8 +129,8 @@ class Extraction:
     def rows(self, device: str, scheduler: str | None = None) -> Iterator[Columns]:
         """All the rows, in order."""
         if scheduler is None:
-            workers = Workers(self.settings, choose_devices(device))
-            self.ran_on = str(workers)
+            workers = feature_workers(self.settings, device)
+            self.ran_on = workers.description
             yield from rows_of(map(Piece, self.inputs.sources), self.settings, workers, self.tally)
         else:
             for _, rows, tally in self._run(self._tasks(), device, scheduler):
@@ -163,7 +164,7 @@ class Extraction:
             return
         self.ran_on = f"the cluster at {scheduler}"
         if scheduler is None:
-            self.ran_on = str(Workers(self.settings, choose_devices(device)))
+            self.ran_on = feature_workers(self.settings, device).description
         # One task at a time keeps a whole machine busy.
         with open_runner(1, scheduler) as runner:
             run = partial(run_task, self.settings, device)

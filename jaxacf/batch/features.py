@@ -3,24 +3,44 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxacf.batch.settings import Settings
 from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.j_function import project_standardised
+from jaxacf.runtime import sizes
+from jaxacf.runtime.devices import choose_devices
+from jaxacf.runtime.dispatch import Workers
 from jaxacf.series.acf import standardise
 from jaxacf.series.autoregression import ar_log_det, levinson
 from jaxacf.series.log_area import acf_to_lar
+from jaxacf.series.segmentation import periodic_window
 from jaxacf.tables.table import needs_log_j
 
 
-def compute_features(
+def feature_workers(settings: Settings, device: str) -> Workers:
+    """What computes these settings' features on this machine's devices of one kind."""
+    length, order, method, columns = (
+        settings.length,
+        settings.order,
+        settings.method,
+        settings.columns,
+    )
+    work = sizes.extraction(length, order, method, needs_log_j(columns, method))
+    options = {"correction": settings.correction, "window": settings.window, "columns": columns}
+    return Workers(_features, work, choose_devices(device), order=order, method=method, **options)
+
+
+def _features(
     samples: Float[Array, "rows length"],
+    window: str,
     order: int,
     method: str,
     correction: bool,
     columns: tuple[str, ...],
 ) -> dict[str, Array]:
-    """The named columns and the status. Under `jit`, what no column needs is never computed."""
+    """The named columns and the status. What no column needs is never computed."""
     length = samples.shape[-1]
+    samples = samples * periodic_window(window, length)[None]
     segments = standardise(samples, order, circular=method == "circular")
     if with_log_j := needs_log_j(columns, method):
         segments, log_j, status = project_standardised(segments, method, correction)

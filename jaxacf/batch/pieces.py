@@ -11,13 +11,15 @@ from jaxtyping import Float
 
 from jaxacf.batch.packing import Run, pack
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.workers import Workers
+from jaxacf.numerics.status import Status
+from jaxacf.runtime.dispatch import Workers
 from jaxacf.series.segmentation import cut_segments, unused_samples, wrap_around
 from jaxacf.signals.sources import Chunks, Source, channel_levels
 from jaxacf.tables.table import Columns, Failure
 
 _CHUNK_SAMPLES = 2**18
 _MAX_CHUNK_SAMPLES = 2**22
+_STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
 class Piece(NamedTuple):
@@ -49,7 +51,13 @@ def rows_of(
 ) -> Iterator[Columns]:
     """The pieces' rows in order. A source that breaks keeps its earlier rows."""
     runs = (run for piece in pieces for run in _runs(piece, settings, tally))
-    for rows in workers.map(pack(runs, workers.block_rows, settings.length, settings.hop)):
+    for found, origins in workers.map(
+        pack(runs, workers.block_rows, settings.length, settings.hop)
+    ):
+        found["status"] = _STATUS_NAMES[found["status"]]
+        # JAX returns a dictionary sorted by key, so the columns are put back in order.
+        names, count = (*settings.columns, "status"), len(origins["start"])
+        rows = origins | {name: found[name][:count] for name in names}
         tally.statuses.update(rows["status"].tolist())
         yield rows
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jaxacf.batch.features import feature_workers
 from jaxacf.batch.pieces import Piece, Tally, rows_of, source_levels
 from jaxacf.batch.settings import Settings
-from jaxacf.batch.workers import Workers, choose_devices
 from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.sources import Source
 from jaxacf.tables.table import Columns, concatenate
@@ -70,5 +70,5 @@ def with_levels(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
 def run_task(settings: Settings, device: str, task: Task) -> tuple[Columns | None, Tally]:
     """The task's rows, if it has any, from the devices of the machine that runs it."""
     tally = Tally()
-    rows = list(rows_of(task.pieces, settings, Workers(settings, choose_devices(device)), tally))
+    rows = list(rows_of(task.pieces, settings, feature_workers(settings, device), tally))
     return concatenate(rows) if rows else None, tally

@@ -1,5 +1,6 @@
 """The `jaxacf` command. Commands import JAX when they run, which keeps `--help` quick."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -48,4 +49,10 @@ def _options(
 def main() -> None:
     """Run the command. Termination unwinds as Ctrl-C does, so partial files are removed."""
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    app(prog_name="jaxacf")
+    try:
+        app(prog_name="jaxacf")
+    except SystemExit as stop:
+        if stop.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            sys.stdout.flush()
+            os._exit(stop.code)  # Python would wait for a compilation that nobody wants any more.
+        raise

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -44,8 +45,8 @@ def plain_errors(kept: str = NOTHING) -> Iterator[None]:
     except OSError as error:
         say(f"{kept}: {error}", error=True)
         raise typer.Exit(FAILED) from None
-    except MemoryError:
-        say(f"out of memory; {kept}", error=True)
+    except MemoryError as error:
+        say(f"{str(error) or 'out of memory'}; {kept}", error=True)
         raise typer.Exit(FAILED) from None
     except KeyboardInterrupt:
         say(f"interrupted; {kept}", error=True)
@@ -68,15 +69,13 @@ def progress_bar(total: int, what: str) -> Iterator[Callable[[int], None]]:
 
 
 def cache_compilations() -> None:
-    """Keep compiled programs between runs, unless the user has told JAX where to."""
-    import jax
+    """Keep compiled programs between runs, in JAX's cache folder if the user has a local one."""
     from platformdirs import user_cache_dir
 
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with suppress(OSError):  # With a read-only home, each run compiles afresh.
-            folder = user_cache_dir("jaxacf", ensure_exists=True)
-            jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    from jaxacf.runtime.store import keep_programs_in
+
+    chosen = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    keep_programs_in(Path(chosen if chosen and "://" not in chosen else user_cache_dir("jaxacf")))
 
 
 def counted(number: int, noun: str) -> str:

@@ -54,7 +54,7 @@ def fit(
             raise ValueError(f"--criterion must be aic or bic, not {criterion!r}")
         import jax
 
-        from jaxacf.estimation.arma.orders import fit_arma_orders
+        from jaxacf.estimation.arma.fit import fit_orders
         from jaxacf.signals.series import read_series
         from jaxacf.signals.sources import check_reading
 
@@ -62,7 +62,7 @@ def fit(
         samples, source = read_series(file, reading, channel, most_samples=_MAX_SAMPLES // count)
         cache_compilations()
         with jax.enable_x64(True):
-            fits = fit_arma_orders(samples, ar_orders, ma_orders, fit_mean=mean)
+            fits = fit_orders(samples, ar_orders, ma_orders, mean, roomy=True)
             ranked = _rank([_describe(fit) for fit in jax.device_get(fits).values()], criterion)
 
     best = ranked[0]

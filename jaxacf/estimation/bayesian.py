@@ -1,7 +1,6 @@
 """The van Trees bound, which holds for any estimator once the parameters have a prior."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -18,10 +17,10 @@ from jaxacf.estimation.parameters import (
     as_floats,
     flatten,
     names_of,
-    snapshot,
 )
 from jaxacf.numerics.arguments import require_float64, whole_number
-from jaxacf.numerics.rows import map_rows, size_of
+from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.tiles import map_rows, size_of
 
 
 def van_trees_bound(
@@ -61,15 +60,9 @@ def van_trees_bound(
     require_float64("jaxacf.van_trees_bound")
     keys = jax.random.split(key, (whole_number(draws, "draws", minimum=2), 2))
 
-    def use_all(key: PRNGKeyArray) -> tuple[Any, ...]:
-        parameters = as_floats(prior_sampler(key))
-        likelihood = log_density(parameters, sampler_of(log_density, sampler)(key, parameters))
-        return likelihood, log_prior(parameters), function and function(parameters)
-
-    matrix, slopes, unsuitable = _average_information(
-        log_density, log_prior, prior_sampler, sampler, function, snapshot(use_all, key), keys
-    )
-    example = jax.eval_shape(prior_sampler, key)
+    model = log_density, log_prior, prior_sampler, sampler, function
+    matrix, slopes, unsuitable = run_snapshot(lambda keys: _average_information(*model, keys), keys)
+    example = prior_sampler(key)
     names = names_of(example)
     if not isinstance(unsuitable, jax.core.Tracer) and unsuitable.any():
         raise ValueError(
@@ -81,14 +74,12 @@ def van_trees_bound(
     return bound_from(matrix, names, "Bayesian (Monte Carlo)", nuisance, targets=targets)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3, 4, 5))
 def _average_information(
     log_density: Any,
     log_prior: LogPrior,
     prior_sampler: Callable[[PRNGKeyArray], PyTree],
     sampler: Sampler | None,
     function: Callable[[PyTree], PyTree] | None,
-    _now: Hashable,
     keys: PRNGKeyArray,
 ) -> tuple[Float[Array, "size size"], Float[Array, "out size"], Bool[Array, " size"]]:
     def prior(parameters: PyTree, _data: None) -> Array:
@@ -109,10 +100,10 @@ def _average_information(
             function_slopes(function or (lambda _: ()), parameters),
         )
 
-    example = jax.eval_shape(prior_sampler, keys[0, 0])
-    data = jax.eval_shape(sampler_of(log_density, sampler), keys[0, 1], example)
+    example = as_floats(prior_sampler(keys[0, 0]))
+    data = jax.eval_shape(lambda key: sampler_of(log_density, sampler)(key, example), keys[0, 1])
     points, scores, curvatures, from_data, slopes = map_rows(
-        draw, keys, row_size=size_of(data) * size_of(example)
+        draw, keys, row_size=size_of(data) * len(names_of(example))
     )
     # The bound rests on integrating by parts, which gives E[s] = 0 and E[(θ - mean) s] = -1.
     centred = points - points.mean(axis=0, keepdims=True)

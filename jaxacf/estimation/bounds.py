@@ -13,11 +13,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxacf.estimation.information import Information
-from jaxacf.estimation.parameters import flatten, names_of, select
+from jaxacf.estimation.parameters import as_floats, flatten, names_of, numbers_of, select
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import real_array, require_float64
 from jaxacf.numerics.small_matrix import equilibrate, invert
 from jaxacf.numerics.status import Status, flag
+from jaxacf.runtime.programs import run
 
 # Both are relative, and apply once every parameter has been scaled to unit information.
 _SINGULAR = 1e-12  # an eigenvalue
@@ -136,7 +137,9 @@ def function_slopes(function: Callable[[Any], Any], parameters: PyTree) -> Float
 
 def function_names(function: Callable[[Any], Any], parameters: PyTree) -> tuple[str, ...]:
     """The names of a function's values."""
-    return names_of(jax.eval_shape(lambda p: function(p), parameters), root="function")
+    return names_of(
+        jax.eval_shape(lambda: numbers_of(function(as_floats(parameters)))), root="function"
+    )
 
 
 def bound_from(
@@ -153,16 +156,14 @@ def bound_from(
     bounded, slopes = targets or (tuple(compress(names, reported)), np.eye(len(names))[reported])
     if not (bounded and unknown.any()):
         raise ValueError("nothing is left to bound: every parameter is known or a nuisance")
-    covariance, null, status = _invert_information(
-        matrix[np.ix_(unknown, unknown)], slopes[:, unknown]
-    )
+    covariance, null, status = run(_invert_information, matrix, slopes, np.flatnonzero(unknown))
     return Bound(covariance, null, status, bounded, tuple(compress(names, unknown)), kind)
 
 
-@jax.jit
 def _invert_information(
-    matrix: Float[Array, "size size"], slopes: Float[Array, "out size"]
+    matrix: Float[Array, "all all"], slopes: Float[Array, "out all"], unknown: Int[Array, " size"]
 ) -> tuple[Float[Array, "out out"], Float[Array, "size size"], Int[Array, ""]]:
+    matrix, slopes = matrix[unknown][:, unknown], slopes[:, unknown]
     status = flag(Status.OK, ~jnp.isfinite(matrix).all(), Status.NON_FINITE)
     scaled, scale = equilibrate(jnp.where(status == Status.OK, (matrix + matrix.T) / 2, 0))
     values, vectors = jnp.linalg.eigh(lax.stop_gradient(scaled))
@@ -180,7 +181,8 @@ def _invert_information(
 
     directions = jnp.where(abs(null) > _NEGLIGIBLE, null * scale[None], 0)
     largest = jnp.take_along_axis(directions, abs(directions).argmax(axis=1)[:, None], axis=1)
-    directions /= jnp.where(largest == 0, 1, largest)
+    # XLA divides by way of the reciprocal, which would leave the largest weight just short of one.
+    directions = jnp.where(directions == largest, largest != 0, directions / largest)
     return (
         jnp.where(usable, covariance, jnp.nan),
         directions,

@@ -1,8 +1,6 @@
 """Checking a model against its sampler, and an estimator against the bound."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -17,14 +15,13 @@ from jaxacf.estimation.information import (
     flat_score,
     from_scores,
     minus_hessian,
-    model_snapshot,
     sampler_of,
 )
-from jaxacf.estimation.monte_carlo import Average, average, average_outer
+from jaxacf.estimation.monte_carlo import Average, average, average_outer, over_draws
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
-from jaxacf.numerics.rows import map_rows, size_of
+from jaxacf.runtime.programs import run
 
 _ROUNDING = 1e-9  # A difference this small, against the information, is never significant.
 
@@ -168,15 +165,15 @@ def check_estimator(
     (True, [False, True], 0)
     """
     require_float64("jaxacf.check_estimator")
-    draw, truth, names = (
-        sampler_of(log_density, sampler),
-        as_floats(parameters),
-        names_of(parameters),
-    )
+    draw, truth = sampler_of(log_density, sampler), as_floats(parameters)
+    names = names_of(truth)
     keys = jax.random.split(key, whole_number(draws, "draws", minimum=2))
     estimates = collect_estimates(estimator, draw, truth, keys)
-    now = model_snapshot(log_density, draw, truth)
-    scores, *averages = _draw_identities(log_density, draw, now, truth, keys)
+
+    def derivatives(parameters: PyTree, x: Any) -> tuple[Array, Array]:
+        return flat_score(log_density, parameters, x), minus_hessian(log_density, parameters, x)
+
+    scores, curvatures = over_draws(derivatives, draw, truth, keys, passes=len(names))
 
     exact = sampler is None
     information = expected_information(log_density, truth) if exact else from_scores(scores, truth)
@@ -186,7 +183,7 @@ def check_estimator(
     inverse = jnp.nan_to_num(cramer_rao_bound(information).covariance[estimated], posinf=0)
     bound_errors = average((scores @ inverse.T) ** 2).standard_error * (not exact)
     return EstimatorCheck(
-        ModelCheck(names, *averages),
+        ModelCheck(names, *run(_identities, scores, curvatures)),
         estimates.names,
         *moments_of(estimates, flatten(truth)[0][estimated]),
         bound,
@@ -194,22 +191,11 @@ def check_estimator(
     )
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _draw_identities(
-    log_density: LogDensity,
-    sampler: Sampler,
-    _now: Hashable,
-    parameters: PyTree,
-    keys: PRNGKeyArray,
-) -> tuple[Float[Array, "draws size"], Average, Average, Average, Average]:
-    def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
-        x = sampler(key, parameters)
-        return flat_score(log_density, parameters, x), minus_hessian(log_density, parameters, x)
-
-    row_size = size_of(jax.eval_shape(sampler, keys[0], parameters)) * size_of(parameters)
-    scores, curvatures = map_rows(draw, keys, row_size=row_size)
+def _identities(
+    scores: Float[Array, "draws size"], curvatures: Float[Array, "draws size size"]
+) -> tuple[Average, ...]:
     difference = average(scores[:, :, None] * scores[:, None] - curvatures)
-    return scores, average(scores), average_outer(scores), average(curvatures), difference
+    return average(scores), average_outer(scores), average(curvatures), difference
 
 
 def _with_errors(average: Average) -> list[str]:

@@ -1,6 +1,6 @@
 """Collecting an estimator's results over draws, in whatever form, and taking their moments."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
 
-from jaxacf.estimation.monte_carlo import Average, average, average_outer
-from jaxacf.estimation.parameters import Sampler, names_of, snapshot
-from jaxacf.numerics.rows import map_rows, size_of
+from jaxacf.estimation.monte_carlo import Average, average, average_outer, over_draws
+from jaxacf.estimation.parameters import Sampler, names_of, numbers_of
+from jaxacf.runtime.sizes import users_rows
+from jaxacf.runtime.tiles import size_of
 
 
 class Estimates(NamedTuple):
@@ -50,49 +51,48 @@ def collect_estimates(
     """Run a JAX or NumPy estimator on a draw for each key, or read estimates already made."""
     names = names_of(truth)
     if not callable(estimator):
-        return _match(_stacked(estimator) if isinstance(estimator, list) else estimator, names)
+        made = numbers_of(estimator)
+        return _match(_stacked(made) if isinstance(made, list) else made, names)
+
+    def estimate(_truth: PyTree, x: Any) -> Any:
+        return numbers_of(estimator(x))
+
     try:
-        now = snapshot(lambda key, truth: estimator(sampler(key, truth)), keys[0], truth)
+        jax.eval_shape(lambda key: estimate(truth, sampler(key, truth)), keys[0])
     except Exception:  # NumPy code fails on traced values in many ways. Real faults recur below.
-        draw = partial(_draw, sampler, snapshot(sampler, keys[0], truth), truth)
-        return _run_on_host(estimator, draw, keys, names)
-    return _match(_run_traced(estimator, sampler, now, truth, keys), names)
+        return _run_on_host(
+            partial(estimate, truth), _draws(sampler, truth, keys), len(keys), names
+        )
+    return _match(over_draws(estimate, sampler, truth, keys), names)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _draw(sampler: Sampler, _now: Hashable, truth: PyTree, key: PRNGKeyArray) -> Any:
-    return sampler(key, truth)
-
-
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _run_traced(
-    estimator: Callable[[Any], Any],
-    sampler: Sampler,
-    _now: Hashable,
-    truth: PyTree,
-    keys: PRNGKeyArray,
-) -> Any:
-    size = size_of(jax.eval_shape(sampler, keys[0], truth))
-    return map_rows(lambda key: estimator(sampler(key, truth)), keys, row_size=size)
+def _draws(sampler: Sampler, truth: PyTree, keys: PRNGKeyArray) -> Iterator[Any]:
+    """Each key's data, as NumPy arrays of its own."""
+    rows = users_rows(size_of(jax.eval_shape(lambda key: sampler(key, truth), keys[0])))
+    for start in range(0, len(keys), rows):
+        some = jax.device_get(
+            over_draws(lambda _, x: x, sampler, truth, keys[start : start + rows])
+        )
+        leaves, layout = jax.tree.flatten(some)
+        yield from (
+            jax.tree.unflatten(layout, map(np.array, row)) for row in zip(*leaves, strict=True)
+        )
 
 
 def _run_on_host(
-    estimator: Callable[[Any], Any],
-    draw: Callable[[PRNGKeyArray], Any],
-    keys: PRNGKeyArray,
-    names: tuple[str, ...],
+    estimator: Callable[[Any], Any], draws: Iterator[Any], count: int, names: tuple[str, ...]
 ) -> Estimates:
     results, errors = [], []
-    for key in keys:
+    for x in draws:
         try:
-            results.append(estimator(jax.tree.map(np.array, draw(key))))
+            results.append(estimator(x))
         except (ArithmeticError, RuntimeError, ValueError) as error:
             errors.append(error)
     made = [result for result in results if result is not None]
     if not made:
         raise errors[0] if errors else ValueError("the estimator returned None for every draw")
     found = _match(_stacked(made), names)
-    missing = len(keys) - len(made)
+    missing = count - len(made)
     return Estimates(
         found.names,
         np.pad(found.values, [(0, missing), (0, 0)], constant_values=np.nan),

@@ -4,7 +4,7 @@ optimistix's BFGS does the walking, in coordinates that the Hessian has made fre
 Newton steps finish the search and show whether it ended at a proper maximum.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,11 +14,20 @@ import optimistix
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxacf.estimation.parameters import LogDensity, LogPrior, as_floats, flatten, snapshot
+from jaxacf.estimation.parameters import (
+    LogDensity,
+    LogPrior,
+    as_floats,
+    flatten,
+    names_of,
+    numbers_of,
+    with_numbers,
+)
 from jaxacf.numerics.arguments import require_float64
-from jaxacf.numerics.rows import map_rows, size_of
 from jaxacf.numerics.small_matrix import equilibrate, inverse_root
 from jaxacf.numerics.status import Status, flag
+from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.tiles import map_rows, size_of
 
 _ROUNDS = 30
 _STEPS_PER_ROUND = 50
@@ -89,57 +98,67 @@ def maximum_a_posteriori(
 def _dispatch(
     log_density: LogDensity, log_prior: LogPrior | None, start: Any, x: Any, batched: bool
 ) -> Fit:
-    guess, start = (start, None) if callable(start) else (None, as_floats(start))
     data = jnp.asarray(x) if isinstance(x, list) or hasattr(x, "__array__") else x
+    # A module can be called too, but it is not a function of the data.
+    is_guess = isinstance(start, partial) or hasattr(start, "__func__") or not names_of(start)
+    guess = start if callable(start) and is_guess else None
+    latest = [start]
 
-    def use_all(start: PyTree, data: Any) -> tuple[Any, ...]:
+    def start_for(numbers: PyTree, x: Any) -> PyTree:
+        latest[0] = as_floats(guess(x) if guess else with_numbers(start, numbers))
+        return latest[0]
+
+    def uses(numbers: PyTree, data: Any) -> Any:
         x = jax.tree.map(lambda rows: rows[0], data) if batched else data
-        parameters = as_floats(guess(x)) if guess else start
-        return log_density(parameters, x), log_prior and log_prior(parameters)
+        point, unflatten = flatten(start_for(numbers, x))
+        slope = jax.value_and_grad(partial(_loss, log_density, log_prior, unflatten, x))(point)
+        return slope, log_density(unflatten(point), x), numbers_of(latest[0])
 
-    now = snapshot(use_all, start, data)
-    return _fit(log_density, log_prior, guess, bool(batched), now, start, data)
+    def job(numbers: PyTree, data: Any) -> Fit:
+        def fit_one(x: Any) -> Fit:
+            return _fit(log_density, log_prior, start_for(numbers, x), x)
+
+        if not batched:
+            return fit_one(data)
+        return map_rows(fit_one, data, row_size=size_of(data) // len(jax.tree.leaves(data)[0]))
+
+    fit = run_snapshot(job, None if guess else numbers_of(as_floats(start)), data, uses=uses)
+    return fit._replace(parameters=with_numbers(latest[0], fit.parameters))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
-def _fit(
+def _loss(
     log_density: LogDensity,
     log_prior: LogPrior | None,
-    guess: Callable[[Any], PyTree] | None,
-    batched: bool,
-    _now: Hashable,
-    start: PyTree,
+    unflatten: Callable[[Array], PyTree],
     x: Any,
-) -> Fit:
-    def fit_one(x: Any) -> Fit:
-        first, unflatten = flatten(guess(x) if guess else start)
-
-        def loss(point: Float[Array, " size"]) -> Float[Array, ""]:
-            parameters = unflatten(point)
-            value = log_density(parameters, x) + (log_prior(parameters) if log_prior else 0)
-            if jnp.ndim(value):
-                raise ValueError(
-                    f"the log-density must be one number, not shape {jnp.shape(value)}; "
-                    "sum it over the samples, or pass batched=True"
-                )
-            return -value
-
-        def solve_tangent(linear: Callable[[Array], Array], change: Array) -> Array:
-            root = _inverse_root(jax.jacfwd(linear)(change))[0]
-            return root @ (root.T @ change)
-
-        point, code = lax.custom_root(
-            jax.grad(loss), first, lambda _, point: _minimise(loss, point), solve_tangent, True
+    point: Float[Array, " size"],
+) -> Float[Array, ""]:
+    parameters = unflatten(point)
+    value = log_density(parameters, x) + (log_prior(parameters) if log_prior else 0)
+    if jnp.ndim(value):
+        raise ValueError(
+            f"the log-density must be one number, not shape {jnp.shape(value)}; "
+            "sum it over the samples, or pass batched=True"
         )
-        status = lax.stop_gradient(code).astype(jnp.int32)
-        errors = jnp.linalg.norm(_inverse_root(jax.hessian(loss)(point))[0], axis=1)
-        parameters = unflatten(jnp.where(status == Status.NON_FINITE, jnp.nan, point))
-        errors = unflatten(jnp.where(status == Status.OK, errors, jnp.nan))
-        return Fit(parameters, log_density(parameters, x), errors, status)
+    return -value
 
-    if not batched:
-        return fit_one(x)
-    return map_rows(fit_one, x, row_size=size_of(x) // len(jax.tree.leaves(x)[0]))
+
+def _fit(log_density: LogDensity, log_prior: LogPrior | None, start: PyTree, x: Any) -> Fit:
+    first, unflatten = flatten(start)
+    loss = partial(_loss, log_density, log_prior, unflatten, x)
+
+    def solve_tangent(linear: Callable[[Array], Array], change: Array) -> Array:
+        root = _inverse_root(jax.jacfwd(linear)(change))[0]
+        return root @ (root.T @ change)
+
+    point, code = lax.custom_root(
+        jax.grad(loss), first, lambda _, point: _minimise(loss, point), solve_tangent, True
+    )
+    status = lax.stop_gradient(code).astype(jnp.int32)
+    errors = jnp.linalg.norm(_inverse_root(jax.hessian(loss)(point))[0], axis=1)
+    parameters = unflatten(jnp.where(status == Status.NON_FINITE, jnp.nan, point))
+    errors = unflatten(jnp.where(status == Status.OK, errors, jnp.nan))
+    return Fit(numbers_of(parameters), log_density(parameters, x), numbers_of(errors), status)
 
 
 class _Round(NamedTuple):

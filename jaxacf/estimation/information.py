@@ -1,6 +1,5 @@
 """The score and the Fisher information of any model."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,11 +9,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.gaussian import GaussianModel
-from jaxacf.estimation.monte_carlo import average_outer
-from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of, snapshot
+from jaxacf.estimation.monte_carlo import average_outer, over_draws
+from jaxacf.estimation.parameters import (
+    LogDensity,
+    Sampler,
+    as_floats,
+    flatten,
+    names_of,
+    numbers_of,
+    with_numbers,
+)
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
-from jaxacf.numerics.rows import map_rows, size_of
+from jaxacf.runtime.programs import run, run_eagerly
 
 OBSERVED, EXACT, MONTE_CARLO = "observed", "expected (exact)", "expected (Monte Carlo)"
 
@@ -56,7 +63,9 @@ def score(log_density: LogDensity, parameters: PyTree, x: Any) -> PyTree:
     >>> jaxacf.score(lambda p, x: -((x - p["mean"]) ** 2).sum() / 2, {"mean": 1}, np.arange(4.0))
     {'mean': Array(2., dtype=float64)}
     """
-    return jax.grad(log_density)(as_floats(parameters), x)
+    truth = as_floats(parameters)
+    slope = jax.grad(lambda numbers, x: log_density(with_numbers(truth, numbers), x))
+    return run_eagerly(slope, numbers_of(truth), x)
 
 
 def observed_information(log_density: LogDensity, parameters: PyTree, x: Any) -> Information:
@@ -70,7 +79,7 @@ def observed_information(log_density: LogDensity, parameters: PyTree, x: Any) ->
     rate   1.5
     """
     require_float64("jaxacf.observed_information")
-    matrix = minus_hessian(log_density, parameters, x)
+    matrix = run_eagerly(partial(minus_hessian, log_density), parameters, x)
     return _information(matrix, jnp.zeros_like(matrix), parameters, OBSERVED)
 
 
@@ -94,21 +103,20 @@ def expected_information(
     """
     require_float64("jaxacf.expected_information")
     if sampler is None and isinstance(log_density, GaussianModel):
-        matrix = log_density.information(parameters)
+        matrix = run_eagerly(log_density.information, parameters)
         return _information(matrix, jnp.zeros_like(matrix), parameters, EXACT)
     sampler = sampler_of(log_density, sampler)
     if key is None:
         raise ValueError("a Monte Carlo estimate needs a key, such as key=jax.random.key(0)")
     keys = jax.random.split(key, whole_number(draws, "draws", minimum=2))
-    truth = as_floats(parameters)
-    now = model_snapshot(log_density, sampler, truth)
-    scores = _draw_scores(log_density, sampler, now, truth, keys)
+    scores = over_draws(partial(flat_score, log_density), sampler, parameters, keys)
     return from_scores(scores, parameters)
 
 
 def from_scores(scores: Float[Array, "draws size"], parameters: PyTree) -> Information:
     """The expected information. Unlike a mean Hessian, it is singular wherever the true one is."""
-    return _information(*average_outer(scores), parameters, MONTE_CARLO)
+    matrix, error = run(average_outer, scores)
+    return _information(matrix, error, parameters, MONTE_CARLO)
 
 
 def sampler_of(log_density: LogDensity, sampler: Sampler | None) -> Sampler:
@@ -118,11 +126,6 @@ def sampler_of(log_density: LogDensity, sampler: Sampler | None) -> Sampler:
     if isinstance(log_density, GaussianModel):
         return log_density.sample
     raise ValueError("this needs sampler=, a function of (key, parameters), or a GaussianModel")
-
-
-def model_snapshot(log_density: LogDensity, sampler: Sampler, parameters: PyTree) -> Hashable:
-    """The `snapshot` of a log-density and its sampler."""
-    return snapshot(lambda key, p: log_density(p, sampler(key, p)), jax.random.key(0), parameters)
 
 
 def flat_score(log_density: LogDensity, parameters: PyTree, x: Any) -> Float[Array, " size"]:
@@ -135,20 +138,6 @@ def minus_hessian(log_density: LogDensity, parameters: PyTree, x: Any) -> Float[
     point, unflatten = flatten(parameters)
     hessian = jax.jacfwd(jax.grad(lambda point: log_density(unflatten(point), x)))(point)
     return -(hessian + hessian.T) / 2
-
-
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _draw_scores(
-    log_density: LogDensity,
-    sampler: Sampler,
-    _now: Hashable,
-    parameters: PyTree,
-    keys: PRNGKeyArray,
-) -> Float[Array, "draws size"]:
-    def draw(key: PRNGKeyArray) -> Float[Array, " size"]:
-        return flat_score(log_density, parameters, sampler(key, parameters))
-
-    return map_rows(draw, keys, row_size=size_of(jax.eval_shape(sampler, keys[0], parameters)))
 
 
 def _information(matrix: Array, error: Array, parameters: PyTree, kind: str) -> Information:

@@ -1,7 +1,6 @@
 """A Gaussian mixture, fitted to weighted points by expectation-maximisation."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxacf.numerics.small_matrix import inverse_root
 from jaxacf.numerics.status import where_rows
+from jaxacf.runtime.programs import run
 
 _EMPTY = 1e-100  # A component with less weight than this is left as it is.
 
@@ -25,16 +25,15 @@ class Mixture(NamedTuple):
 
     def log_density(self, points: Float[ArrayLike, "points size"]) -> Float[Array, " points"]:
         """The mixture's log-density at each point."""
-        return jax.nn.logsumexp(_joint(self, points), axis=0)
+        return run(_posterior, self, points)[0]
 
     def memberships(
         self, points: Float[ArrayLike, "points size"]
     ) -> Float[Array, "components points"]:
         """The probability that each point came from each component."""
-        return jax.nn.softmax(_joint(self, points), axis=0)
+        return run(_posterior, self, points)[1]
 
 
-@partial(jax.jit, static_argnames=("components", "steps"))
 def fit_mixture(
     key: PRNGKeyArray,
     points: Float[Array, "points size"],
@@ -65,7 +64,7 @@ def improve_mixture(
     A point of weight zero is ignored, even if it is NaN. No variance can fall below `floor`.
     """
     points = jnp.where(weights[:, None] > 0, points, 0)
-    masses = mixture.memberships(points) * weights[None]
+    masses = _posterior(mixture, points)[1] * weights[None]
     totals = masses.sum(axis=1)
 
     def refit(mass: Float[Array, " points"]) -> tuple[Array, Array]:
@@ -82,11 +81,11 @@ def improve_mixture(
     return Mixture(log_shares, means, covariances)
 
 
-@jax.jit
-def _joint(
+def _posterior(
     mixture: Mixture, points: Float[Array, "points size"]
-) -> Float[Array, "components points"]:
+) -> tuple[Float[Array, " points"], Float[Array, "components points"]]:
     roots, pivots = inverse_root(jnp.moveaxis(mixture.covariances, 0, -1))
     white = roots.T @ (points.T[None] - mixture.means[..., None])
     constants = mixture.log_shares - jnp.log(2 * math.pi * pivots).sum(axis=0) / 2
-    return constants[:, None] - jnp.sum(white**2, axis=1) / 2
+    joint = constants[:, None] - jnp.sum(white**2, axis=1) / 2
+    return jax.nn.logsumexp(joint, axis=0), jax.nn.softmax(joint, axis=0)

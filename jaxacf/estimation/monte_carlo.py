@@ -1,11 +1,17 @@
-"""Averages over random draws, with their standard errors."""
+"""Random draws of data, and averages over them with their standard errors."""
 
+from collections.abc import Callable
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from jaxacf.estimation.parameters import Sampler, as_floats, numbers_of, with_numbers
+from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.tiles import map_rows, size_of
 
 FALSE_ALARMS = 1e-3  # for each family of tests together
 
@@ -22,6 +28,23 @@ class Average(NamedTuple):
         return ~(abs(self.value) <= threshold * self.standard_error + rounding)
 
 
+def over_draws(
+    statistic: Callable[[PyTree, Any], Any],
+    sampler: Sampler,
+    parameters: PyTree,
+    keys: PRNGKeyArray,
+    passes: int = 1,
+) -> Any:
+    """`statistic(parameters, x)` for each key's x. It holds about `passes` copies of x."""
+
+    def job(numbers: PyTree, keys: PRNGKeyArray) -> Any:
+        truth = with_numbers(parameters, numbers)
+        size = passes * size_of(jax.eval_shape(lambda key: sampler(key, truth), keys[0]))
+        return map_rows(lambda key: statistic(truth, sampler(key, truth)), keys, row_size=size)
+
+    return run_snapshot(job, numbers_of(as_floats(parameters)), keys)
+
+
 def average(draws: Float[Array, "draws ..."]) -> Average:
     """The mean over the first axis."""
     return Average(draws.mean(axis=0), draws.std(axis=0, ddof=1) / len(draws) ** 0.5)
@@ -29,10 +52,10 @@ def average(draws: Float[Array, "draws ..."]) -> Average:
 
 def average_outer(vectors: Float[Array, "draws size"]) -> Average:
     """The mean outer product, without a matrix for each draw."""
-    count = len(vectors)
+    count, xp = len(vectors), vectors.__array_namespace__()
     # Dividing out the units first keeps the fourth powers within range.
     unit = lax.stop_gradient(abs(vectors).max(axis=0, initial=jnp.finfo(vectors.dtype).tiny))
     scaled = vectors / unit[None]
     mean, mean_square = scaled.T @ scaled / count, (scaled**2).T @ scaled**2 / count
-    error = jnp.sqrt(jnp.maximum(mean_square - mean**2, 0) / (count - 1))
-    return Average(mean * jnp.outer(unit, unit), error * jnp.outer(unit, unit))
+    error = xp.sqrt(xp.maximum(mean_square - mean**2, 0) / (count - 1))
+    return Average(mean * xp.outer(unit, unit), error * xp.outer(unit, unit))

@@ -12,12 +12,11 @@ import jax
 import numpy as np
 
 from jaxacf import __version__
-from jaxacf.batch.executors import open_runner
+from jaxacf.batch.cluster import open_runner
 from jaxacf.batch.tasks import digest
-from jaxacf.batch.workers import choose_devices
 from jaxacf.experiments.config import Config, allow_imports_from
 from jaxacf.experiments.study import Row, Study
-from jaxacf.runtime.devices import core_count
+from jaxacf.runtime.devices import choose_devices, core_count, using
 from jaxacf.signals.inputs import Inputs, files_in
 from jaxacf.signals.readers import KINDS
 from jaxacf.signals.sources import file_version
@@ -103,7 +102,7 @@ def _run_cell(modules: Path, folder: Path, device: str, cell: Cell) -> list[Row]
     free = _free_devices(device)
     taken = free.get()
     try:
-        with jax.enable_x64(True), jax.default_device(taken):
+        with using(taken):
             words = np.frombuffer(bytes.fromhex(cell.seed), ">u4").astype(np.uint32)
             key = jax.random.wrap_key_data(jax.numpy.array(words), impl="threefry2x32")
             return cell.study.run(key, cell.stem(folder))

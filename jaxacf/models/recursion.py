@@ -5,7 +5,6 @@ The derivative of the log-likelihood by any log-probability is the expected numb
 autodiff supplies the backward pass. With maxima in place of sums, it marks the best path.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -33,7 +32,6 @@ class Counts(NamedTuple):
     segments: Float[Array, "time states resolutions"]
 
 
-@partial(jax.jit, static_argnames=("spans", "best"))
 def forward(
     transitions: Transitions,
     scores: Float[Array, "time states resolutions"],
@@ -61,7 +59,6 @@ def forward(
     return lax.scan(step, nowhere.at[0].set(start), (scores, ends))[1]
 
 
-@partial(jax.jit, static_argnames=("spans", "best"))
 def count_uses(
     transitions: Transitions,
     scores: Float[Array, "time states resolutions"],

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.signal_model import pad_frames, segment_scores
 from jaxacf.models.training import fit_plain
+from jaxacf.runtime.programs import run
 
 _HELD_ONE_IN = 4
 _ENOUGH_SIGNALS = 8  # A class with fewer has its signals cut into about twice this many parts.
@@ -37,7 +38,7 @@ def choose_resolutions(
         model = fit_plain(own, resolution, components, seed)
         features = pad_frames(held_frames, (resolution,)).features
         with jax.enable_x64(True):
-            scores = np.ravel(segment_scores(model.mixtures, features))
+            scores = np.ravel(run(segment_scores, model.mixtures, features))
         return np.bincount(unit_of, (scores * np.isfinite(features[0][:, 0]))[: len(unit_of)])
 
     table = np.array([[log_likelihoods(own, each) for each in candidates] for own in training])

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxacf.estimation.mixture import Mixture
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.recursion import IMPOSSIBLE, Transitions, count_uses, forward
+from jaxacf.runtime.programs import run
 
 
 class SignalModel(NamedTuple):
@@ -46,7 +47,6 @@ def pad_frames(frames: Frames, resolutions: tuple[Resolution, ...]) -> Padded:
     )
 
 
-@jax.jit
 def segment_scores(
     mixtures: tuple[Mixture, ...], features: tuple[Float[Array, "time _columns"], ...]
 ) -> Float[Array, "time states resolutions"]:
@@ -63,22 +63,26 @@ def log_likelihoods(
     model: SignalModel, frames: Frames, signals: int
 ) -> Float[np.ndarray, " signals"]:
     """Each signal's log-likelihood, which is zero if it has no frames."""
-    features, ends, spans = pad_frames(frames, model.resolutions)
-    with jax.enable_x64(True):
-        totals = forward(model.transitions, segment_scores(model.mixtures, features), ends, spans)
-    return np.bincount(frames.owners, np.array(totals)[: len(frames.owners)], signals).astype(float)
+    totals = _recurse(forward, model, frames)
+    return np.bincount(frames.owners, totals[: len(frames.owners)], signals).astype(float)
 
 
 def state_shares(
     model: SignalModel, frames: Frames, best: bool
 ) -> Float[np.ndarray, "time states"]:
     """Each base segment's posterior over the states, or a one for its state on the best path."""
+    by_end = _recurse(count_uses, model, frames, best).segments
+    shares = np.zeros(by_end.shape[:2])
+    for index, resolution in enumerate(model.resolutions):
+        for back in range(resolution.length // frames.base):
+            shares[: len(shares) - back] += by_end[back:, :, index]
+    return shares[: len(frames.owners)]
+
+
+def _recurse(recursion: Any, model: SignalModel, frames: Frames, best: bool = False) -> Any:
     features, ends, spans = pad_frames(frames, model.resolutions)
     with jax.enable_x64(True):
-        scores = segment_scores(model.mixtures, features)
-        by_end = np.array(count_uses(model.transitions, scores, ends, spans, best).segments)
-    shares = np.zeros(by_end.shape[:2])
-    for resolution, span in enumerate(spans):
-        for back in range(span):
-            shares[: len(shares) - back] += by_end[back:, :, resolution]
-    return shares[: len(frames.owners)]
+        scores = run(segment_scores, model.mixtures, features)
+        return jax.device_get(
+            run(recursion, model.transitions, scores, ends, spans=spans, best=best)
+        )

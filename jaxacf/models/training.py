@@ -1,6 +1,6 @@
 """Fitting signal models to frames."""
 
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxacf.estimation.mixture import Mixture, fit_mixture, improve_mixture
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.recursion import Transitions, count_uses
 from jaxacf.models.signal_model import SignalModel, pad_frames, segment_scores
+from jaxacf.runtime.programs import run
 
 # Sampling alone gives each log area ratio a variance of at least 2 / N.
 _VARIANCE_FLOOR = 0.25  # over the length
@@ -57,8 +58,8 @@ def fit_hmm(
     with jax.enable_x64(True):
         data = jax.device_put((features, ends))
         for _ in range(steps):
-            value, transitions, mixtures = _baum_welch(
-                transitions, mixtures, *data, spans, frames.base
+            value, transitions, mixtures = run(
+                _baum_welch, transitions, mixtures, *data, spans=spans, base=frames.base
             )
             history.append(float(value))
             if len(history) > 1 and history[-1] - history[-2] < _SETTLED * frames.base * len(
@@ -68,7 +69,6 @@ def fit_hmm(
     return SignalModel(resolutions, *jax.device_get((transitions, mixtures))), history
 
 
-@partial(jax.jit, static_argnames=("spans", "base"))
 def _baum_welch(
     transitions: Transitions,
     mixtures: tuple[Mixture, ...],
@@ -110,7 +110,8 @@ def _by_cluster(
     with jax.enable_x64(True):
         weights = 1.0 * (np.arange(len(points)) < count)
         keys = jax.random.split(jax.random.key(seed), 5)
-        fits = [fit_mixture(key, points, weights, states, floor, _MIXTURE_STEPS) for key in keys]
+        sizes: Any = {"components": states, "floor": floor, "steps": _MIXTURE_STEPS}
+        fits = [run(fit_mixture, key, points, weights, **sizes) for key in keys]
         best = max(fits, key=lambda mixture: np.array(mixture.log_density(points))[:count].sum())
         return np.array(best.memberships(points)).T[:count]
 
@@ -134,12 +135,11 @@ def _first_mixtures(
     affordable = present.sum() // (shares.shape[1] * _ROWS_PER_VALUE * (resolution.order + 1))
     with jax.enable_x64(True):
         keys = jax.random.split(jax.random.key(seed), len(weights))
-        sizes = int(np.clip(affordable, 1, components)), steps
+        sizes: Any = {"components": int(np.clip(affordable, 1, components)), "steps": steps}
         floor = _VARIANCE_FLOOR / resolution.length
-        return jax.device_get(_fit_states(keys, values[:, 1:], weights, floor, *sizes))
+        return jax.device_get(run(_fit_states, keys, values[:, 1:], weights, floor, **sizes))
 
 
-@partial(jax.jit, static_argnums=(4, 5))
 def _fit_states(
     keys: PRNGKeyArray, points: Array, weights: Array, floor: float, components: int, steps: int
 ) -> Mixture:

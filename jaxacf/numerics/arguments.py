@@ -9,35 +9,42 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxacf.runtime.dispatch import on_host
+from jaxacf.runtime.fork import check_not_forked
+from jaxacf.runtime.programs import FLOAT64_ADVICE
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+
 
 def require_float64(what: str) -> None:
     """Refuse to go on unless JAX's float64 mode is on."""
-    if jax.dtypes.canonicalize_dtype(float) != jnp.float64:
-        raise RuntimeError(
-            f"{what} needs float64. Before making any array, run: "
-            'jax.config.update("jax_enable_x64", True)'
-        )
+    check_not_forked()
+    if not jax.enable_x64.value:
+        raise RuntimeError(f"{what} needs float64. {FLOAT64_ADVICE}")
 
 
 def real_series(values: ArrayLike, name: str) -> Float[Array, "*batch length"]:
     """Convert to float32 or float64 with at least one value on the last axis."""
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values; fill them with NaN")
     array = _real(values, name)
+    if array is not values and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values; fill them with NaN")
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(f"{name} needs values along its last axis, but has shape {array.shape}")
-    narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
-    return _as_type(array, np.float32 if narrow else float)
+    narrow = array.dtype.itemsize <= 4 and jnp.issubdtype(array.dtype, jnp.floating)
+    return _as_type(array, _FLOATS[jax.enable_x64.value and not narrow])
 
 
 def real_array(values: Any, name: str) -> Float[Array, "..."]:
-    """Convert parameters to JAX's default float."""
-    return _as_type(_real(values, name), float)
+    """Convert parameters to JAX's default float, in memory that the caller cannot change."""
+    array = _real(values, name)
+    convert: Any = np.ndarray.astype if type(array) is np.ndarray else _as_type
+    return convert(array, _FLOATS[jax.enable_x64.value])
 
 
 def _real(values: Any, name: str) -> Any:
     try:
-        array = values if isinstance(values, jax.Array) else np.asarray(values)
+        native = type(values) is np.ndarray or isinstance(values, jax.Array)
+        array = values if native else np.asarray(values)
     except jax.errors.TracerArrayConversionError:  # a list of traced values
         array = jnp.asarray(values)
     if array.dtype.kind == "c":
@@ -45,10 +52,9 @@ def _real(values: Any, name: str) -> Any:
     return array
 
 
-def _as_type(array: Any, dtype: type) -> Any:
-    # NumPy input stays on the host, since a jitted call transfers it faster than `jnp.asarray`.
-    wanted = jax.dtypes.canonicalize_dtype(dtype)
-    return array if array.dtype == wanted else array.astype(wanted)
+def _as_type(array: Any, dtype: np.dtype) -> Any:
+    # NumPy converts what is on the host, since JAX would compile for each shape.
+    return array if array.dtype == dtype else (on_host(array) or [array])[0].astype(dtype)
 
 
 def whole_number(value: int, name: str, *, minimum: int) -> int:

@@ -14,9 +14,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxacf.numerics.bfgs import Evaluation, Search, bfgs_step
-from jaxacf.numerics.derivatives import follow_minimum, tile_jacobian
+from jaxacf.numerics.derivatives import follow_minimum
 from jaxacf.numerics.small_matrix import invert
 from jaxacf.runtime.active_rows import update_rows
+from jaxacf.runtime.tiles import tile_jacobian
 
 _ROUNDS = 8
 _STEPS_PER_ROUND = 40
@@ -28,15 +29,18 @@ _OVERTAKEN = 2e-2
 _CATCH_UP = 0.1
 _HOPELESS = 1.0  # rounding error in the value
 
+# Points and rough Hessians: the first start of every function, then the second, and so on.
+Starts = tuple[Float[Array, "size searches"], Float[Array, "size size searches"]]
+
 
 class Landscape(NamedTuple):
     """A family of functions. Each callable takes their data, with the tile axis last."""
 
     # The value, which is not finite outside the domain; its rounding error; and any by-products.
     evaluate: Callable[[Any, Array], tuple[Array, Array, Any]]
-    starts: Callable[[Any], tuple[Array, Array]]  # points and rough Hessians, start by start
     canonical: Callable[[Array], Array]  # the preferred one among equivalent points
     tile: int  # how many evaluations to make at a time
+    forward: bool  # whether only forward mode can differentiate it
 
 
 class Expansion(NamedTuple):
@@ -59,16 +63,18 @@ class Descent(NamedTuple):
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def descend(landscape: Landscape, data: Any, wanted: Bool[Array, " tile"]) -> Descent:
+def descend(
+    landscape: Landscape, data: Any, starts: Starts, wanted: Bool[Array, " tile"]
+) -> Descent:
     """Minimise the wanted rows. No row's path depends on any other row."""
-    count = len(wanted)
-    points, hessians = (jnp.concatenate(list(part), axis=-1) for part in landscape.starts(data))
+    count, (points, hessians) = len(wanted), starts
     unknown = jnp.full(points.shape[1], jnp.inf, points.dtype)
     # From an infinite value with no gradient, a step evaluates the point where it stands.
     nowhere = Evaluation(unknown, jnp.zeros_like(points), jnp.zeros_like(unknown), None)
     searches = Search(points, nowhere, _positive_inverse(hessians)[0], jnp.ones_like(unknown))
-    shapes = jax.eval_shape(partial(_expand, landscape), data, points[:, :count])
-    found = Descent(points[:, :count], jax.tree.map(jnp.zeros_like, shapes), jnp.zeros_like(wanted))
+    confirm = jax.jit(partial(_confirm, landscape), inline=True)  # traced once
+    first = jax.tree.map(lambda values: values[..., :count], searches)
+    found = jax.tree.map(jnp.zeros_like, jax.eval_shape(confirm, data, first)[1])
 
     def run_round(carry: tuple[int, Search, Descent, Array]) -> tuple[int, Search, Descent, Array]:
         rounds, searches, found, walking = carry
@@ -76,8 +82,9 @@ def descend(landscape: Landscape, data: Any, wanted: Bool[Array, " tile"]) -> De
         leaders = _leaders(searches, count)
         best = jax.tree.map(lambda values: values[..., leaders], searches)
         active = walking.reshape(-1, count).any(axis=0)
-        confirm = partial(_confirm, landscape)
-        best, found = update_rows(confirm, data, (best, found), active, landscape.tile)
+        best, found = update_rows(
+            lambda data, state: confirm(data, state[0]), data, (best, found), active, landscape.tile
+        )
         again = active & ~found.converged & (best.here.rounding < _HOPELESS)
         searches = jax.tree.map(lambda old, new: old.at[..., leaders].set(new), searches, best)
         return rounds + 1, searches, found, jnp.zeros_like(walking).at[leaders].set(again)
@@ -93,7 +100,7 @@ def _walk(
         def value_and_rounding(point: Array) -> tuple[Array, Array]:
             return landscape.evaluate(data, point)[:2]
 
-        return Evaluation(*tile_jacobian(value_and_rounding, point), None)
+        return Evaluation(*tile_jacobian(value_and_rounding, point, landscape.forward), None)
 
     def step(data: Any, search: Search) -> Search:
         return bfgs_step(partial(evaluate, data), search, convex=False)
@@ -118,10 +125,8 @@ def _leaders(searches: Search, count: int) -> Array:
     return searches.here.value.reshape(-1, count).argmin(axis=0) * count + jnp.arange(count)
 
 
-def _confirm(
-    landscape: Landscape, data: Any, state: tuple[Search, Descent]
-) -> tuple[Search, Descent]:
-    point = landscape.canonical(state[0].point)
+def _confirm(landscape: Landscape, data: Any, search: Search) -> tuple[Search, Descent]:
+    point = landscape.canonical(search.point)
     there = _expand(landscape, data, point)
     inverse, definite = _positive_inverse(there.hessian)
     here = Evaluation(there.value, there.gradient, there.rounding, None)
@@ -142,18 +147,20 @@ def _expand(landscape: Landscape, data: Any, point: Float[Array, "size tile"]) -
             value, rounding, extra = landscape.evaluate(data, point)
             return value, (rounding, extra)
 
-        height, slope, (rounding, extra) = tile_jacobian(value, point)
+        height, slope, (rounding, extra) = tile_jacobian(value, point, landscape.forward)
         return (slope, extra), (height, rounding)
 
-    (slope, extra), (hessian, extra_gradient), (value, rounding) = tile_jacobian(gradient, point)
+    (slope, extra), (hessian, extra_gradient), (value, rounding) = tile_jacobian(
+        gradient, point, forward=True
+    )
     return Expansion(slope, hessian, value, rounding, extra, extra_gradient)
 
 
 @descend.defjvp
 def _descend_jvp(
-    landscape: Landscape, primals: tuple[Any, Array], tangents: tuple[Any, Array]
+    landscape: Landscape, primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[Descent, Any]:
-    data, wanted = primals
-    found = descend(landscape, data, wanted)
+    data, _, wanted = primals
+    found = descend(landscape, *primals)
     point, there, _ = follow_minimum(partial(_expand, landscape), data, found.point, tangents[0])
     return found, Descent._make((point, there, np.zeros(wanted.shape, jax.float0)))

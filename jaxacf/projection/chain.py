@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +11,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
-from jaxacf.numerics.rows import map_rows
-from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
+from jaxacf.numerics.status import Status, differentiable_if_ok, first_cause, flag, nan_unless_ok
 from jaxacf.projection.spectrum import Spectrum, SpectrumProjection
+from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.tiles import map_rows
 
 Stage = Callable[[Any], Sequence[Any]]  # Its result starts with features, log J and a status.
 
@@ -64,7 +66,7 @@ class _Chain:
                 terms.append(result[1])
             previous = result
         return Features(
-            jnp.asarray(features), nan_unless_ok(status, sum(terms[1:], terms[0])), status
+            jnp.array(features), nan_unless_ok(status, sum(terms[1:], terms[0])), status
         )
 
 
@@ -77,7 +79,7 @@ def invertible(function: Callable[[Array], Array]) -> Callable[[Any], Features]:
     -2.0794
     """
 
-    def with_jacobian(vector: Float[Array, " size"]) -> tuple[Array, Array]:
+    def with_jacobian(vector: Float[Array, " size"]) -> Features:
         jacobian, values = jax.jacfwd(lambda z: (jnp.asarray(function(z)),) * 2, has_aux=True)(
             vector
         )
@@ -85,14 +87,14 @@ def invertible(function: Callable[[Array], Array]) -> Callable[[Any], Features]:
             raise ValueError(
                 f"an invertible stage must keep the shape {vector.shape}, but gave {values.shape}"
             )
-        return values, jnp.linalg.slogdet(jacobian)[1]
-
-    def stage(features: Float[ArrayLike, "*batch size"]) -> Features:
-        inputs = jnp.asarray(real_series(features, "features"))
-        values, log_j = map_rows(with_jacobian, inputs.reshape(-1, inputs.shape[-1]))
-        values, log_j = values.reshape(inputs.shape), log_j.reshape(inputs.shape[:-1])
-        status = flag(Status.OK, ~jnp.isfinite(values).all(axis=-1), Status.NON_FINITE)
+        log_j = jnp.linalg.slogdet(jacobian)[1]
+        status = flag(Status.OK, ~jnp.isfinite(values).all(), Status.NON_FINITE)
         status = flag(status, ~jnp.isfinite(log_j), Status.SINGULAR)
         return Features(values, nan_unless_ok(status, log_j), status)
 
-    return stage
+    def apply(rows: Float[Array, "*batch size"]) -> Features:
+        flat = rows.reshape(-1, rows.shape[-1])
+        found = map_rows(partial(differentiable_if_ok, with_jacobian), flat)
+        return jax.tree.map(lambda part: part.reshape(rows.shape[:-1] + part.shape[1:]), found)
+
+    return lambda features: run_snapshot(apply, real_series(features, "features"))

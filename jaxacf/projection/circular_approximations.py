@@ -1,8 +1,5 @@
 """The circular ACF's log J by two approximations that need no search."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
@@ -10,9 +7,10 @@ from jaxtyping import Array, Float
 from jaxacf.numerics.rounding import too_predictable
 from jaxacf.numerics.status import Status, flag
 from jaxacf.projection.acf_basis import fit_basis
-from jaxacf.projection.circular_family import approximate_circular, circular_problem, tile_rows
+from jaxacf.projection.circular_family import approximate_circular, circular_problem
 from jaxacf.projection.j_function import Projection, check_segments, in_original_units, white_log_j
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import squared_dft, standardise
 
@@ -32,11 +30,10 @@ def project_circular_ml(x: Float[ArrayLike, "*batch length"], order: int) -> Pro
 
 def _approximate(form: str, x: Float[ArrayLike, "*batch length"], order: int) -> Projection:
     segments, order = check_segments(f"jaxacf.project_circular_{form}", x, order, "circular")
-    block = block_rows(length := segments.shape[-1], tile_rows(length, order))
-    return on_all_cores(_project, block, segments, order=order, form=form)
+    work = sizes.saddlepoint(segments.shape[-1], order, "circular")
+    return run_rows(_project, work, segments, order=order, form=form)
 
 
-@partial(jax.jit, static_argnames=("order", "form"))
 def _project(x: Float[Array, "*batch length"], order: int, form: str) -> Projection:
     length = x.shape[-1]
 
@@ -48,7 +45,9 @@ def _project(x: Float[Array, "*batch length"], order: int, form: str) -> Project
 
     segments = standardise(x.astype(float), order, circular=True)
     inputs = segments.correlation, squared_dft(segments.samples) / length
-    value, status = map_tiles(approximate, tile_rows(length, order), *inputs)
+    value, status = map_tiles(
+        approximate, sizes.saddlepoint(length, order, "circular").tile, *inputs
+    )
     return Projection(
         segments.acf, *in_original_units(segments, white_log_j(value, length), status)
     )

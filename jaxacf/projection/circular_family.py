@@ -20,10 +20,7 @@ from jaxacf.numerics.small_matrix import (
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
 from jaxacf.projection.algebra.bins import from_bins, mirror_counts, to_bins
 from jaxacf.projection.saddlepoint import gaussian_log_density, newton_gain
-from jaxacf.runtime.tiles import rows_per_tile
 from jaxacf.series.lattice import multiply_filters
-
-_CPU_ROWS = 64
 
 
 class Circular(NamedTuple):
@@ -33,11 +30,6 @@ class Circular(NamedTuple):
     directions: Float[Array, "2 bins tile"]  # the transform of a / e
     observed: Float[Array, "lags tile"]  # the data term of F is observed · point
     observed_rounding: Float[Array, " tile"]
-
-
-def tile_rows(length: int, order: int) -> int:
-    """How many saddlepoints the default device should find at a time."""
-    return rows_per_tile(row_bytes=8 * (20 * length + 20 * order**2), cpu=_CPU_ROWS)
 
 
 def circular_problem(

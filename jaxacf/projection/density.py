@@ -1,25 +1,30 @@
 """The density of a sample ACF."""
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
+from jaxacf.numerics.arguments import (
+    order_below,
+    real_array,
+    real_series,
+    require_float64,
+    whole_number,
+)
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
-from jaxacf.projection import circular_family, linear_family
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.circular_family import circular_problem, solve_circular
 from jaxacf.projection.linear_family import Linear, solve_linear
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
+from jaxacf.runtime.programs import run
 from jaxacf.runtime.tiles import map_tiles
-from jaxacf.series.autoregression import levinson, log_variances, split_power, weigh
+from jaxacf.series.autoregression import log_variances, matching_model, split_power, weigh
 
 
 class LogDensity(NamedTuple):
@@ -54,35 +59,31 @@ def acf_logpdf(
     -3.3215
     """
     require_float64("jaxacf.acf_logpdf")
-    lags = real_series(acf, "acf").astype(float)
+    lags = real_series(acf, "acf")
     length = whole_number(length, "length", minimum=1)
     check_method(method, length, order_below(lags.shape[-1] - 1, length), among=SADDLEPOINT_METHODS)
     if variance is not None and method == "ar":
         raise ValueError(
             'variance is that of white noise, so it needs method="white" or "circular"'
         )
-    block = block_rows(length, tile_rows(method, length, lags.shape[-1] - 1))
+    work = sizes.saddlepoint(length, lags.shape[-1] - 1, method)
     options = {"length": length, "method": method, "correction": bool(correction)}
-    matched = on_all_cores(_acf_logpdf, block, lags, **options)
-    return matched if variance is None else _at_variance(matched, lags[..., 0], variance, length)
+    matched = run_rows(_acf_logpdf, work, lags, **options)
+    if variance is None:
+        return matched
+    return run(_at_variance, matched, lags, real_array(variance, "variance"), np.int64(length))
 
 
-def tile_rows(method: str, length: int, order: int) -> int:
-    """How many segments the default device should take at a time."""
-    return (circular_family if method == "circular" else linear_family).tile_rows(length, order)
-
-
-@partial(jax.jit, static_argnames=("length", "method", "correction"))
 def _acf_logpdf(
     acf: Float[Array, "*batch lags"], length: int, method: str, correction: bool
 ) -> LogDensity:
-    correlation, power, input_status = split_power(acf)
+    correlation, power, input_status = split_power(acf.astype(float))
     if method == "circular":
         value, status = circular_log_density(correlation, None, length, correction)
     else:
         value, status = linear_log_density(correlation, length, method, correction)
         # log det (R / e): only the first P samples of the AR process have a variance other than e.
-        _, log_shrinkage = log_variances(correlation, levinson(correlation))
+        _, log_shrinkage = log_variances(correlation, matching_model(correlation))
         order = log_shrinkage.shape[-1]
         counts = np.arange(1, order + 1) if method == "ar" else np.full(order, length)
         value += weigh(log_shrinkage, counts) / 2
@@ -104,7 +105,7 @@ def linear_log_density(
         found = solve_linear(Linear(basis, basis if method == "ar" else None), length, correction)
         return found.log_density - length * jnp.log(basis.variance) / 2, found.status
 
-    tile = linear_family.tile_rows(length, correlation.shape[-1] - 1)
+    tile = sizes.saddlepoint(length, correlation.shape[-1] - 1, method).tile
     return map_tiles(solve_tile, tile, correlation)
 
 
@@ -123,16 +124,17 @@ def circular_log_density(
 
     # Given the spectrum, the ACF only chooses the coordinates, on which the result does not depend.
     inputs = [correlation] if spectrum is None else [lax.stop_gradient(correlation), spectrum]
-    return map_tiles(
-        solve_tile, circular_family.tile_rows(length, correlation.shape[-1] - 1), *inputs
-    )
+    tile = sizes.saddlepoint(length, correlation.shape[-1] - 1, "circular").tile
+    return map_tiles(solve_tile, tile, *inputs)
 
 
 def _at_variance(
-    matched: LogDensity, power: Float[Array, "*batch"], variance: ArrayLike, length: int
+    matched: LogDensity, acf: Float[Array, "*batch lags"], variance: Array, length: Array
 ) -> LogDensity:
     """r[0] is sufficient for the variance, so the density changes by the likelihood ratio."""
-    power, variance, status = jnp.broadcast_arrays(power, variance, matched.status)
+    power, variance, status = jnp.broadcast_arrays(
+        acf[..., 0].astype(float), variance, matched.status
+    )
     status = flag(status, ~jnp.isfinite(variance), Status.NON_FINITE)
     status = flag(status, variance <= 0, Status.NOT_POSITIVE_DEFINITE)
     usable = status == Status.OK

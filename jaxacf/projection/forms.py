@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.arguments import real_array, real_series, whole_number
+from jaxacf.runtime.programs import run
 
 MAX_FORMS = 256
 MAX_ENTRIES = 2**25  # in all the forms' matrices together
@@ -29,9 +30,12 @@ class Forms(NamedTuple):
 
     def __call__(self, x: Float[ArrayLike, "*batch length"]) -> Float[Array, "*batch forms"]:
         """The features of each vector."""
-        (quadratic, linear, constant), x = complete_forms(self), real_series(x, "x")
-        z = jnp.einsum("...i,mij,...j->...m", x, quadratic, x) + jnp.matmul(x, linear.T)
-        return z + jnp.broadcast_to(constant, z.shape)
+        return run(_evaluate, *complete_forms(self), real_series(x, "x"))
+
+
+def _evaluate(quadratic: Array, linear: Array, constant: Array, x: Array) -> Array:
+    z = jnp.einsum("...i,mij,...j->...m", x, quadratic, x) + jnp.matmul(x, linear.T)
+    return z + jnp.broadcast_to(constant, z.shape)
 
 
 def complete_forms(forms: Any) -> tuple[Array, Array, Array]:

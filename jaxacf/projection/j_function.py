@@ -1,10 +1,8 @@
 """A segment's ACF together with its log J."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
@@ -13,12 +11,13 @@ from jaxacf.numerics.arguments import order_below, real_series, require_float64
 from jaxacf.numerics.lagged import fft_size, lagged_products
 from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
 from jaxacf.projection.algebra.bins import mirror_counts
-from jaxacf.projection.density import circular_log_density, linear_log_density, tile_rows
+from jaxacf.projection.density import circular_log_density, linear_log_density
 from jaxacf.projection.maximum_likelihood import fitted_acf
 from jaxacf.projection.methods import check_method
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
 from jaxacf.series.acf import Standardised, squared_dft, standardise
-from jaxacf.series.autoregression import levinson, weigh
+from jaxacf.series.autoregression import matching_model, weigh
 
 
 class Projection(NamedTuple):
@@ -54,9 +53,9 @@ def project(
     ([21.625, -6.375], -17.081, 0)
     """
     segments, order = check_segments("jaxacf.project", x, order, method, correction)
-    block = block_rows(length := segments.shape[-1], tile_rows(method, length, order))
+    work = sizes.saddlepoint(segments.shape[-1], order, method)
     options = {"order": order, "method": method, "correction": bool(correction)}
-    return on_all_cores(_project, block, segments, **options)
+    return run_rows(_project, work, segments, **options)
 
 
 def check_segments(
@@ -70,7 +69,6 @@ def check_segments(
     return segments, order
 
 
-@partial(jax.jit, static_argnames=("order", "method", "correction"))
 def _project(
     x: Float[Array, "*batch length"], order: int, method: str, correction: bool
 ) -> Projection:
@@ -132,7 +130,7 @@ def _linear_log_j(
 ) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
     length = segments.samples.shape[-1]
     log_density, status = linear_log_density(segments.correlation, length, method, correction)
-    model = levinson(segments.correlation)
+    model = matching_model(segments.correlation)
     filter = jnp.where((model.status == Status.OK)[..., None], model.filter, 1)
     variance = _residual_power(segments.samples, filter)
     energy = (

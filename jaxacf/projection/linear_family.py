@@ -13,7 +13,6 @@ from jaxacf.numerics.small_matrix import unit_like
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
 from jaxacf.projection.algebra.banded import BandedInverse, invert_banded, symmetric_product
 from jaxacf.projection.algebra.traces import first_traces, second_traces
-from jaxacf.runtime.tiles import rows_per_tile
 
 
 class Linear(NamedTuple):
@@ -21,13 +20,6 @@ class Linear(NamedTuple):
 
     basis: Basis
     reference: Basis | None
-
-
-def tile_rows(length: int, order: int) -> int:
-    """How many saddlepoints the default device should find at a time."""
-    # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
-    cpu = 32 if length <= 512 else 16 if length <= 2048 else 4
-    return rows_per_tile(row_bytes=8 * (length * (order + 80) + 60 * order**2), cpu=cpu)
 
 
 def solve_linear(problem: Linear, length: int, correction: bool) -> Solution:

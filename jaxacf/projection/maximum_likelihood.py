@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxacf.estimation.arma.search import Problem, Series, maximise
 from jaxacf.numerics.small_matrix import dot, invert
+from jaxacf.runtime import sizes
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import standardise
 from jaxacf.series.arma import ar_autocovariance
@@ -20,14 +21,15 @@ def fitted_acf(
 ) -> tuple[Float[Array, "*batch lags"], Float[Array, "*batch"], Int[Array, "*batch"]]:
     """The fitted model's ACF, its log J and a status, for segments of unit power."""
     problem = Problem(samples.shape[-1], order, 0, fit_mean=False, gaps=False)
-    (acf, log_j), status = map_tiles(partial(_fit_tile, problem), problem.block, samples)
+    tile = sizes.fit(samples.shape[-1], order, 0, gaps=False).tile
+    (acf, log_j), status = map_tiles(partial(_fit_tile, problem), tile, samples)
     return acf, log_j, status
 
 
 def _fit_tile(
     problem: Problem, x: Float[Array, "length tile"]
 ) -> tuple[tuple[Array, Array], Int[Array, " tile"]]:
-    length, order = problem.length, problem.ar_order
+    length, order = len(x), problem.ar_order
     unit = standardise(x.T, order)
     series = Series(
         unit.samples.T, jnp.ones_like(x, bool), unit.correlation.T, jnp.ones_like(x[:order])

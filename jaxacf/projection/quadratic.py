@@ -1,6 +1,5 @@
 """The saddlepoint density of any quadratic and linear forms of a Gaussian vector."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,12 +17,13 @@ from jaxacf.projection.algebra.dense import SMALL, solve_dense
 from jaxacf.projection.density import LogDensity
 from jaxacf.projection.forms import Forms, complete_forms
 from jaxacf.projection.saddlepoint import by_autodiff, saddlepoint
-from jaxacf.runtime.tiles import rows_per_tile, run_tiles
+from jaxacf.runtime import sizes
+from jaxacf.runtime.programs import run
+from jaxacf.runtime.tiles import run_tiles
 
 _LIMIT = 1e-4  # nats
 _DEPENDENT = 1e-12  # a pivot of the Gram matrix of the forms' gradients, at unit diagonal
 _RUNAWAY = 1e7  # a tilt, in standard deviations
-_MOST_ROWS = 2**12
 
 
 class _Standard(NamedTuple):
@@ -69,10 +69,9 @@ def quadratic_logpdf(
             f"a mean of shape {centre.shape} and a covariance of shape {spread.shape} do not "
             f"describe the forms' {length} samples; for a batch of them, use jax.vmap"
         )
-    return _quadratic_logpdf(values, *parts, centre, spread, bool(correction))
+    return run(_quadratic_logpdf, values, *parts, centre, spread, correction=bool(correction))
 
 
-@partial(jax.jit, static_argnums=6)
 def _quadratic_logpdf(
     z: Float[Array, "*batch forms"],
     quadratic: Float[Array, "forms length length"],
@@ -104,9 +103,9 @@ def _quadratic_logpdf(
         return value, flag(outside, ~(precise & jnp.isfinite(value)), Status.ILL_CONDITIONED)
 
     count, length = linear.shape
-    tile = rows_per_tile(64 * count * length**2, cpu=32 if length <= SMALL else 1)
+    tile = sizes.dense_tile(length, count, by_elimination=length <= SMALL)
     inputs = where_rows(status == Status.OK, standard, expected)
-    value, found = run_tiles(solve_tile, min(tile, _MOST_ROWS), inputs)
+    value, found = run_tiles(solve_tile, tile, inputs)
     status = first_cause(status, found)
     return LogDensity(nan_unless_ok(status, value - log_det / 2), status)
 

@@ -15,10 +15,10 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.bfgs import Evaluation
-from jaxacf.numerics.derivatives import tile_jacobian
 from jaxacf.numerics.newton import Minimum, Objective, minimise
 from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import dot, inverse_root, invert, matvec
+from jaxacf.runtime.tiles import tile_jacobian
 
 
 class Saddlepoint(NamedTuple):

@@ -1,10 +1,8 @@
 """The power spectrum as a stage, and the circular ACF that follows from it."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -14,19 +12,15 @@ from jaxacf.numerics.arguments import order_below, real_series, require_float64,
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.algebra.bins import mirror_counts
-from jaxacf.projection.circular_family import (
-    circular_problem,
-    precisions,
-    solve_circular,
-    tile_rows,
-)
+from jaxacf.projection.circular_family import circular_problem, precisions, solve_circular
 from jaxacf.projection.density import circular_log_density
 from jaxacf.projection.j_function import white_log_j
 from jaxacf.projection.methods import check_method
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.acf import squared_dft
-from jaxacf.series.autoregression import split_power
+from jaxacf.series.autoregression import split_power, transform_rows
 
 
 class Spectrum(NamedTuple):
@@ -61,10 +55,9 @@ def power_spectrum(x: Float[ArrayLike, "*batch length"]) -> Spectrum:
     ([1.0, 17.0, 1.0], 0.935)
     """
     require_float64("jaxacf.power_spectrum")
-    return _power_spectrum(real_series(x, "x"))
+    return transform_rows(_power_spectrum, x, "x")
 
 
-@jax.jit
 def _power_spectrum(x: Float[Array, "*batch length"]) -> Spectrum:
     finite = jnp.isfinite(x).all(axis=-1)
     spectrum = squared_dft(where_rows(finite, x.astype(float), 0))
@@ -101,12 +94,11 @@ def project_spectrum(
         raise ValueError(f"{length} samples give {length // 2 + 1} bins, not {powers.shape[-1]}")
     check_method("circular", length, order := order_below(order, length))
     options = {"order": order, "length": length, "correction": bool(correction)}
-    return on_all_cores(
-        _project_spectrum, block_rows(length, tile_rows(length, order)), powers, **options
+    return run_rows(
+        _project_spectrum, sizes.saddlepoint(length, order, "circular"), powers, **options
     )
 
 
-@partial(jax.jit, static_argnames=("order", "length", "correction"))
 def _project_spectrum(
     spectrum: Float[Array, "*batch bins"], order: int, length: int, correction: bool
 ) -> SpectrumProjection:
@@ -135,11 +127,10 @@ def maximum_entropy_spectrum(acf: Float[ArrayLike, "*batch lags"], length: int) 
     require_float64("jaxacf.maximum_entropy_spectrum")
     lags, length = real_series(acf, "acf"), whole_number(length, "length", minimum=1)
     check_method("circular", length, order_below(lags.shape[-1] - 1, length))
-    block = block_rows(length, tile_rows(length, lags.shape[-1] - 1))
-    return on_all_cores(_maximum_entropy_spectrum, block, lags, length=length)
+    work = sizes.saddlepoint(length, lags.shape[-1] - 1, "circular")
+    return run_rows(_maximum_entropy_spectrum, work, lags, length=length)
 
 
-@partial(jax.jit, static_argnames="length")
 def _maximum_entropy_spectrum(acf: Float[Array, "*batch lags"], length: int) -> MaximumEntropy:
     def solve_tile(correlation: Float[Array, "lags tile"]) -> tuple[Array, Array]:
         problem = circular_problem(fit_basis(correlation), length)
@@ -147,6 +138,7 @@ def _maximum_entropy_spectrum(acf: Float[Array, "*batch lags"], length: int) -> 
         return 1 / precisions(problem, found.point, length), found.status
 
     correlation, power, status = split_power(acf.astype(float))
-    unit, found = map_tiles(solve_tile, tile_rows(length, acf.shape[-1] - 1), correlation)
+    tile = sizes.saddlepoint(length, acf.shape[-1] - 1, "circular").tile
+    unit, found = map_tiles(solve_tile, tile, correlation)
     status = first_cause(status, found)
     return MaximumEntropy(nan_unless_ok(status, unit * length * power[..., None]), status)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
@@ -14,13 +15,14 @@ from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.level_set import draw_on_surface
 from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
 from jaxacf.projection.surfaces import circular_surface, linear_surface
-from jaxacf.runtime.dispatch import on_all_cores
-from jaxacf.runtime.tiles import map_tiles, rows_per_tile
-from jaxacf.series.acf import autocorrelation
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
+from jaxacf.runtime.programs import run
+from jaxacf.runtime.tiles import map_tiles
+from jaxacf.series.acf import biased_acf
 from jaxacf.series.autoregression import split_power
 
 _MATCH = 1e-9  # of lag 0
-_CPU_ROWS = 16
 
 
 class Synthesis(NamedTuple):
@@ -65,20 +67,17 @@ def synthesize(
     model = lags if reference is None else real_series(reference, "reference")
     if model.shape[-1] != lags.shape[-1]:
         raise ValueError(f"reference must have acf's {lags.shape[-1]} lags, not {model.shape[-1]}")
-    lags, model = jnp.broadcast_arrays(lags, model)
     # Each row has its own seed, so that its signal does not depend on the other rows.
-    seeds = jax.random.bits(key, (*lags.shape[:-1], 2), jnp.uint32)
+    seeds = run(_seeds, key, batch=np.broadcast_shapes(lags.shape, model.shape)[:-1])
     options = {"length": length, "method": method, "steps": whole_number(steps, "steps", minimum=0)}
-    return on_all_cores(
-        _synthesize, _tile_rows(length, lags.shape[-1]), lags, model, seeds, **options
-    )
+    work = sizes.synthesis(length, lags.shape[-1])
+    return run_rows(_synthesize, work, lags, model, seeds, **options)
 
 
-def _tile_rows(length: int, lags: int) -> int:
-    return rows_per_tile(128 * (length + lags) * (lags + 4), cpu=_CPU_ROWS)
+def _seeds(key: PRNGKeyArray, batch: tuple[int, ...]) -> UInt32[Array, "*batch 2"]:
+    return jax.random.bits(key, (*batch, 2), jnp.uint32)
 
 
-@partial(jax.jit, static_argnames=("length", "method", "steps"))
 def _synthesize(
     acf: Float[Array, "*batch lags"],
     reference: Float[Array, "*batch lags"],
@@ -87,10 +86,11 @@ def _synthesize(
     method: str,
     steps: int,
 ) -> Synthesis:
+    acf, reference = jnp.broadcast_arrays(acf, reference)
     correlation, power, status = split_power(acf.astype(float))
     model, model_power, model_status = split_power(reference.astype(float))
     status = first_cause(status, model_status)
-    tile = _tile_rows(length, acf.shape[-1])
+    tile = sizes.synthesis(length, acf.shape[-1]).tile
     inputs = correlation, model, (model_power / power)[..., None], seeds
     unit, found = map_tiles(partial(_draw_tile, length, method, steps), tile, *inputs)
     status = first_cause(status, found)
@@ -121,6 +121,6 @@ def _draw_tile(
 
     keys = jax.random.wrap_key_data(seeds.T, impl="threefry2x32")
     signal = to_samples(draw_on_surface(surface, keys, status == Status.OK, length, steps))
-    reached = autocorrelation(signal, len(correlation) - 1, circular=method == "circular")
+    reached = biased_acf(signal, length, len(correlation) - 1, circular=method == "circular")
     missed = ~(abs(reached.T - correlation).max(axis=0) <= _MATCH)
     return signal.T, flag(status, missed, Status.NOT_CONVERGED)

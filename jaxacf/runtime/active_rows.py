@@ -1,6 +1,7 @@
 """Doing work only for the rows that still need it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -61,23 +62,30 @@ def update_rows(
 ) -> Tree:
     """Apply `update(fixed, state)` to the active rows of a block, packed into full tiles.
 
-    The rows of `fixed` repeat if it has fewer than the block.
+    An array in `fixed` may have fewer rows than the block. They repeat, as in `spread_rows`.
     """
-    block, distinct = len(active), jax.tree.leaves(fixed)[0].shape[-1]
-    if block == distinct <= tile:
-        return select_rows(active, update(fixed, state), state)
-    tile = min(tile, block)
+    block = len(active)
+    if block <= tile:
+        return select_rows(active, update(spread_rows(fixed, block), state), state)
     queue = jnp.nonzero(active, size=block + tile, fill_value=block)[0]
 
     def update_tile(index: Int[Array, ""], state: Tree) -> Tree:
         rows = lax.dynamic_slice_in_dim(queue, index * tile, tile)
-        few = update(
-            jax.tree.map(lambda values: values[..., rows % distinct], fixed),
-            jax.tree.map(lambda values: values[..., rows % block], state),
-        )
+        few = update(*jax.tree.map(partial(_take, rows=rows), (fixed, state)))
         return jax.tree.map(lambda old, new: old.at[..., rows].set(new, mode="drop"), state, few)
 
     return lax.fori_loop(0, -(-active.sum() // tile), update_tile, state)
+
+
+def spread_rows(tree: Tree, count: int) -> Tree:
+    """Repeat each array's rows up to this many. A lone row is left to broadcast."""
+    return jax.tree.map(
+        lambda x: x if x.shape[-1] in (1, count) else jnp.tile(x, count // x.shape[-1]), tree
+    )
+
+
+def _take(values: Array, rows: Int[Array, " tile"]) -> Array:
+    return values if values.shape[-1] == 1 else values[..., rows % values.shape[-1]]
 
 
 def if_any(rows: Bool[Array, "*batch"], compute: Callable[[], Tree], otherwise: Tree) -> Tree:

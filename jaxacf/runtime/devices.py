@@ -1,6 +1,8 @@
-"""The hardware that a program is being traced for. Only speed may depend on it."""
+"""The hardware that a program is for. Only speed may depend on it."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -8,7 +10,7 @@ import jax
 
 def default_device() -> Any:
     """The device that new computations go to."""
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    device = jax.default_device.value
     return jax.local_devices(backend=device)[0] if isinstance(device, str | None) else device
 
 
@@ -21,3 +23,35 @@ def core_count() -> int:
     """The cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1
+
+
+def choose_devices(name: str) -> list[Any]:
+    """This machine's devices of one kind. "default" is the one that JAX is set to use just now."""
+    if name == "default":
+        return [default_device()]
+    if name not in ("auto", "cpu", "gpu"):
+        raise ValueError(f"device must be auto, cpu or gpu, not {name!r}")
+    try:
+        return jax.local_devices(backend=None if name == "auto" else name)
+    except RuntimeError as error:
+        raise ValueError(
+            f"JAX cannot use the device {name!r}; a GPU needs jaxacf's cuda extra ({error})"
+        ) from None
+
+
+@contextmanager
+def using(device: Any) -> Iterator[None]:
+    """Have this thread compute on a device, in float64."""
+    with jax.enable_x64(True), jax.default_device(device):
+        yield
+
+
+def as_here(work: Callable[..., Any]) -> Callable[..., Any]:
+    """For another thread: the same work, with this thread's device and precision."""
+    float64, device = jax.enable_x64.value, jax.default_device.value
+
+    def there(*arguments: Any) -> Any:
+        with jax.enable_x64(float64), jax.default_device(device):
+            return work(*arguments)
+
+    return there

@@ -1,77 +1,176 @@
-"""Share a batch among the CPU's cores. XLA runs each loop over tiles on just one.
+"""Dealing a batch to the hardware in blocks of a few fixed shapes, so that few programs serve.
 
-The batch goes in blocks of a few fixed sizes, so a new number of rows seldom needs compiling.
+Each block runs on a thread of its own, since XLA keeps a program's loops on one core.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache
+from itertools import cycle
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Shaped
+from jaxtyping import Array, Float, Shaped
+from numpy.lib.stride_tricks import as_strided
 
-from jaxacf.runtime.devices import core_count
-from jaxacf.runtime.programs import ONE_CORE, compile_for, on_host
+from jaxacf.runtime import xla
+from jaxacf.runtime.devices import as_here, core_count, default_device, using
+from jaxacf.runtime.programs import compiled, finish, run, run_compiled
+from jaxacf.runtime.sizes import STREAM_BYTES, Work
+from jaxacf.runtime.threads import block_threads
 
-_BLOCK_SAMPLES = 2**16  # A block must take long enough to hide the cost of handing it over.
-
-
-def block_rows(length: int, tile: int, samples: int = _BLOCK_SAMPLES) -> int:
-    """Whole tiles that hold about this many samples."""
-    return tile * max(min(samples // length, 2**12) // tile, 1)
+_GPU_THREADS = 2  # One transfers while the other computes.
 
 
-def on_all_cores(
-    function: Any, block: int, *inputs: Shaped[Array, "*#batch _size"], **static: Any
+def run_rows(
+    function: Callable[..., Any],
+    work: Work,
+    *inputs: Shaped[Array, "*#batch _size"],
+    **static: Hashable,
 ) -> Any:
-    """Call a jitted float64 function of independent rows, at most `block` rows to a thread."""
-    batch = np.broadcast_shapes(*(rows.shape[:-1] for rows in inputs))
+    """Call a function of independent rows, whose batch axes broadcast.
+
+    Where the work has a capacity, the function also takes the first input's `length`. On a CPU that
+    is a traced value, and zeros may follow the samples.
+    """
+    rows, length = on_host(*inputs), inputs[0].shape[-1]
+    batch = batch_of(*[part.shape[:-1] for part in inputs])
+    count = math.prod(batch) if rows else 0
+    capacity = work.capacity(length, count) if work.capacity and count else None
+    if work.capacity and not capacity:
+        static["length"] = length
+    if not count:
+        return run(function, *inputs, **static)
+
+    wrapped = {"function": function, **static}
+
+    def call(first: np.ndarray, *others: np.ndarray) -> Any:
+        if capacity:
+            arguments = np.array(length), _filled(first, capacity), *others
+            return run_compiled(_with_length, arguments, work.options, wrapped)
+        if work.in_place and first.flags.c_contiguous:
+            where = wrapped | {"shape": first.shape}
+            return run_compiled(_read_in_place, (_from_alignment(first),), work.options, where)
+        return run_compiled(function, (first, *others), work.options, static)
+
+    if not batch:
+        return call(*rows)
+    size = work._replace(length=capacity or work.length).block_for(count)
+    views = [
+        v if v.shape[:-1] == batch else np.broadcast_to(v, (*batch, v.shape[-1])) for v in rows
+    ]
+    views = [v.reshape(count, v.shape[-1]) if v.flags.c_contiguous else v for v in views]
+
+    def take(view: np.ndarray, start: int) -> np.ndarray:
+        if view.ndim == 2 and size <= count:
+            return view[start : start + size]
+        # Copies of the last row fill up a batch that is smaller than its block.
+        index = np.arange(start, start + size).clip(max=count - 1)
+        return view[np.unravel_index(index, view.shape[:-1])]
+
+    if batch == (size,):
+        return call(*views)
+    return _in_blocks(lambda start: call(*(take(view, start) for view in views)), batch, size)
+
+
+def _in_blocks(block_from: Callable[[int], Any], batch: tuple[int, ...], size: int) -> Any:
     count = math.prod(batch)
-    if not on_host(*inputs):
-        return function(*inputs, **static)
-    if count <= 1:
-        return compile_for(function, ONE_CORE, *inputs, **static)(*inputs)
+    results: dict[int, np.ndarray] = {}
 
-    size = _block_size(count, block)
-    views = [np.broadcast_to(np.asarray(rows), (*batch, rows.shape[-1])) for rows in inputs]
+    def run_block(start: int) -> Any:
+        overlap = max(min(start + size - count, start), 0)  # of the last block with the one before
+        parts, layout = jax.tree.flatten(block_from(start - overlap))
+        for index, part in enumerate(map(np.asarray, parts)):
+            if index not in results:
+                results.setdefault(index, _aligned((count, *part.shape[1:]), part.dtype))
+            results[index][start : start + size] = part[overlap:count]
+        return layout
 
-    def take(start: int) -> list[np.ndarray]:
-        if len(batch) == 1 and start + size <= count:
-            return [view[start : start + size] for view in views]
-        # Copies of the last row fill up the last block.
-        index = np.unravel_index(np.arange(start, start + size).clip(max=count - 1), batch)
-        return [view[index] for view in views]
-
-    program = compile_for(function, ONE_CORE, *take(0), **static)
-    results = jax.tree.map(lambda o: np.empty((count, *o.shape[1:]), o.dtype), program.out_info)
-
-    def run(start: int) -> None:
-        with jax.enable_x64(True):  # The mode is per thread.
-            found = program(*take(start))
-        for result, part in zip(jax.tree.leaves(results), jax.tree.leaves(found), strict=True):
-            result[start : start + size] = np.asarray(part)[: count - start]
-
-    if count <= size:
-        run(0)
-    else:
-        list(_threads().map(run, range(0, count, size)))
-    return jax.device_put(jax.tree.map(lambda r: r.reshape(*batch, *r.shape[1:]), results))
+    starts = range(0, count, size)
+    *_, layout = (
+        block_threads().in_order(as_here(run_block), starts) if count > size else [run_block(0)]
+    )
+    whole = (results[index] for index in sorted(results))
+    return layout.unflatten(xla.to_device(r.reshape(*batch, *r.shape[1:])) for r in whole)
 
 
-@cache
-def _threads() -> ThreadPoolExecutor:
-    """One pool for all callers, so that those on threads of their own do not crowd the cores."""
-    return ThreadPoolExecutor(core_count())
+def on_host(*inputs: Any) -> list[Any]:
+    """NumPy's views of these arrays, or nothing unless all are concrete and meant for the CPU."""
+    device = default_device()
+    for part in inputs:
+        if type(part) is not np.ndarray and (
+            isinstance(part, jax.core.Tracer) or part.devices() != {device}
+        ):
+            return []
+    return list(map(np.asarray, inputs)) if device.platform == "cpu" else []
 
 
-def _block_size(count: int, block: int) -> int:
-    """The quickest of a block, its quarter, its sixteenth and so on."""
-    overhead = block / 32  # of one call, in rows
+batch_of = lru_cache(maxsize=256)(np.broadcast_shapes)  # which alone takes as long as a small job
 
-    def cost(size: int) -> float:
-        turns = -(-count // (size * core_count()))
-        return turns * (size + overhead) + overhead * (count > size)
 
-    return min((block >> halvings for halvings in range(0, block.bit_length(), 2)), key=cost)
+def _with_length(length: Array, *inputs: Array, function: Any, **static: Any) -> Any:
+    return function(*inputs, length=length, **static)
+
+
+def _filled(x: Float[np.ndarray, "*rows length"], capacity: int) -> np.ndarray:
+    if capacity == x.shape[-1]:
+        return x
+    buffer = np.zeros((*x.shape[:-1], capacity), x.dtype)
+    buffer[..., : x.shape[-1]] = x
+    return buffer
+
+
+def _from_alignment(x: np.ndarray) -> np.ndarray:
+    """The values, after the few bytes before them in their cache line. JAX need not copy these."""
+    before = x.ctypes.data % xla.ALIGNMENT // x.itemsize
+    if not before:
+        return x.reshape(-1)
+    first = as_strided(x, (before + 1,), (-x.itemsize,))[before:]
+    return as_strided(first, (before + x.size,), (x.itemsize,))
+
+
+def _read_in_place(values: Array, function: Any, shape: tuple[int, ...], **static: Any) -> Any:
+    return function(values[-math.prod(shape) :].reshape(shape), **static)
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + xla.ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % xla.ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
+class Workers:
+    """Runs a stream of full blocks on every core, or on every one of some GPUs."""
+
+    def __init__(
+        self, function: Callable[..., Any], work: Work, devices: list[Any], **static: Hashable
+    ) -> None:
+        with using(devices[0]):
+            self.block_rows = work.block
+        block = np.zeros((self.block_rows, work.length))
+        on_cpu = devices[0].platform == "cpu"
+
+        def compile_for(device: Any) -> Any:
+            with using(device):
+                return compiled(function, (block,), work.options, static)
+
+        self._programs = list(block_threads(len(devices)).in_order(compile_for, devices))
+        self._threads = _GPU_THREADS * len(devices)
+        several = f"{len(devices)} devices, " * (len(devices) > 1)
+        self.description = f"gpu ({several}{devices[0].device_kind})"
+        if on_cpu:
+            memory = self._programs[0].memory_analysis()
+            each = memory.temp_size_in_bytes + 3 * (block.nbytes + memory.output_size_in_bytes)
+            self._threads = max(min(core_count(), STREAM_BYTES // each), 1)
+            self.description = f"cpu ({several}{self._threads} thread{'s' * (self._threads > 1)})"
+
+    def map(self, blocks: Iterable[tuple[np.ndarray, Any]]) -> Iterator[tuple[Any, Any]]:
+        """Each block's results in order, with the label that it came with."""
+
+        def run_block(job: tuple[Any, tuple[np.ndarray, Any]]) -> tuple[Any, Any]:
+            program, (block, label) = job
+            with jax.enable_x64(True):
+                return jax.device_get(finish(program, (block,))), label
+
+        return block_threads(self._threads).in_order(run_block, zip(cycle(self._programs), blocks))

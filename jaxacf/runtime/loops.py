@@ -1,19 +1,35 @@
-"""Long recursions on a tile, of which only the last state is wanted."""
+"""Passing over samples whose number may be known only at run time."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Int
+
+from jaxacf.runtime.sizes import STORED_VALUES
 
 Tree = TypeVar("Tree")
 
-STORED_VALUES = 2**18  # for one row, in reverse mode
+Length = int | Int[Array, ""]  # A traced one is known only at run time.
 
 
-def fold(step: Callable[[Tree, Any], Tree], state: Tree, inputs: Any) -> Tree:
-    """The last state of a scan. For a long one, reverse mode stores only about √steps states."""
+def fold(
+    step: Callable[[Tree, Any], Tree], state: Tree, inputs: Any, start: int, stop: Length
+) -> Tree:
+    """The last state of a scan over these rows of the inputs. A traced `stop` has no reverse mode.
+
+    For a long scan, reverse mode stores only about √steps states.
+    """
+    if not isinstance(stop, int):
+        row = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+        return lax.fori_loop(
+            start, stop, lambda t, s: step(s, jax.tree.map(lambda r: row(r, t), inputs)), state
+        )
+    inputs = jax.tree.map(lambda rows: rows[start:stop], inputs)
     parts = jax.tree.leaves(state)
 
     def run(state: Tree, inputs: Any) -> Tree:
@@ -28,3 +44,11 @@ def fold(step: Callable[[Tree, Any], Tree], state: Tree, inputs: Any) -> Tree:
     run_span = jax.checkpoint(lambda state, span: (run(state, span), None), prevent_cse=False)
     state = lax.scan(run_span, state, spans)[0]
     return run(state, jax.tree.map(lambda rows: rows[whole:], inputs))
+
+
+def within(values: Array, length: Length, axis: int = 0) -> Array:
+    """The values with zeros from `length` on."""
+    if isinstance(length, int) and length >= values.shape[axis]:
+        return values
+    index = lax.broadcasted_iota(jnp.int32, values.shape, axis % values.ndim)
+    return lax.select(index < length, values, jnp.zeros_like(values))

@@ -1,40 +1,171 @@
-"""Calls from the host, outside any trace, which may choose how the CPU compiles them."""
+"""The one cache of compiled programs, and calling them."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+import gc
+import itertools
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
-from jaxacf.runtime.devices import default_device
+from jaxacf.runtime import store, xla
+from jaxacf.runtime.fork import check_not_forked
 
-# For a program that shares the cores with copies of itself.
-ONE_CORE: Any = {
-    # An FFT that waited for help from XLA's busy pool could wait forever.
-    "xla_cpu_multi_thread_eigen": False,
-    # Higher levels unroll the loops, which takes longer to compile and runs no faster.
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_prefer_vector_width": 512,
-}
+# Programs are measured in the equations of their jaxprs. An ARMA fit has a few thousand.
+MOST_EQUATIONS = 2**16
+_LEAST_EQUATIONS = 64  # Even the smallest program holds this much.
+# Linux allows 65,530 by default, and LLVM crashes when they run out.
+MOST_MAPPINGS = 40_000
+FLOAT64_ADVICE = 'Before making any array, run: jax.config.update("jax_enable_x64", True)'
 
 
-def on_host(*inputs: Any) -> bool:
-    """Whether these are concrete arrays, for the default device, and that is a CPU."""
-    device = default_device()
-    return device.platform == "cpu" and not any(
-        isinstance(rows, jax.core.Tracer)
-        or (isinstance(rows, jax.Array) and rows.devices() != {device})
-        for rows in inputs
+@dataclass
+class _Entry:
+    program: Any = None
+    equations: int = 0
+    last_use: int = 0
+    building: threading.Lock = field(default_factory=threading.Lock)
+
+
+_entries: dict[Hashable, _Entry] = {}
+_uses = itertools.count()
+_last_inspection = 0.0
+
+
+def run(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> Any:
+    """Call `function(*arguments, **static)`, compiled for pytrees of arrays like these.
+
+    Under a transformation it is traced as a `jit` would be, and JAX allows no options.
+    """
+    if not is_traced(arguments):
+        return run_compiled(function, arguments, xla.SAFE, static)
+
+    def build() -> tuple[Any, int]:
+        # A function of its own, since JAX keeps what it makes of one for as long as that lives.
+        jitted = jax.jit(partial(function), static_argnames=tuple(static))
+        return jitted, len([*xla.equations(jitted.trace(*arguments, **static).jaxpr)])
+
+    jitted = _cached(("traced", *_key(function, arguments, static)), build)
+    return _cross(jitted(*_cross(arguments), **static))
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any of these values belongs to a transformation."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def run_compiled(function: Any, arguments: Any, options: Any, static: Any) -> Any:
+    """`run`, for arguments that are known to be concrete."""
+    return finish(compiled(function, arguments, options, static), arguments)
+
+
+def compiled(
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    options: Mapping[str, Any],
+    static: Mapping[str, Hashable],
+) -> Any:
+    """The program for arguments like these, from memory, from disk or from the compiler."""
+    key = _key(function, arguments, static)
+
+    def build() -> tuple[Any, int]:
+        return store.kept(
+            key, lambda: xla.compile_program(partial(function, **static), arguments, options)
+        )
+
+    return _cached(key, build)
+
+
+def finish(program: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """Wait for the results, since JAX may be reading the caller's NumPy arrays in place."""
+    try:
+        results = program(*arguments)
+        for leaf in jax.tree.leaves(results):
+            leaf.block_until_ready()
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise MemoryError("the device is out of memory; use fewer or shorter series") from None
+    return results
+
+
+def run_eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's function as it is, since it may branch on values, with the same safeguards."""
+    check_not_forked()
+    _make_room()
+    return jax.block_until_ready(function(*jax.tree.map(_detach, arguments)))
+
+
+def _key(function: Any, arguments: tuple[Any, ...], static: Mapping[str, Any]) -> tuple[Any, ...]:
+    check_not_forked()
+    leaves, tree = jax.tree.flatten(arguments)
+    modes = jax.enable_x64.value, jax.threefry_partitionable.value, jax.default_device.value
+    return function, (*static.items(),), tree, (*map(_kind, leaves),), modes
+
+
+def _kind(leaf: Any) -> tuple[Any, ...]:
+    if isinstance(leaf, np.ndarray | np.generic | jax.core.Tracer):
+        return leaf.shape, leaf.dtype
+    if isinstance(leaf, jax.Array):
+        return leaf.shape, leaf.dtype, *([leaf.sharding] if leaf.committed else ())
+    return (type(leaf),)
+
+
+def _cached(key: Hashable, build: Callable[[], tuple[Any, int]]) -> Any:
+    entry = _entries.get(key) or _entries.setdefault(key, _Entry())
+    entry.last_use = next(_uses)
+    if entry.program is None:
+        with entry.building:  # Threads that want the same program wait for one compilation.
+            if entry.program is None:
+                _make_room()
+                entry.program, entry.equations = build()
+    return entry.program
+
+
+def _make_room() -> None:
+    """Forget the programs that were used longest ago, once they hold too much."""
+    global _last_inspection
+    held, excess = 0, []
+    for key, entry in sorted(_entries.copy().items(), key=lambda item: -item[1].last_use):
+        excess += [key] * (held > MOST_EQUATIONS)
+        held += _LEAST_EQUATIONS + entry.equations
+    # Only JAX knows of its eager operations, and of the derivatives of traced programs.
+    if time.monotonic() > _last_inspection + 1:
+        _last_inspection = time.monotonic()
+        with suppress(OSError):
+            if Path("/proc/self/maps").read_bytes().count(b"\n") > MOST_MAPPINGS:
+                _entries.clear()
+                jax.clear_caches()
+                gc.collect()
+    for key in excess:
+        _entries.pop(key, None)
+
+
+def _cross(tree: Any) -> Any:
+    """Pass values into or out of a traced program."""
+    boundary = _boundaries[jax.enable_x64.value]
+    return jax.tree.map(
+        lambda leaf: boundary(leaf) if isinstance(leaf, jax.core.Tracer) else _detach(leaf), tree
     )
 
 
-def compile_for(function: Any, options: Mapping[str, Any], *inputs: Any, **static: Any) -> Any:
-    """A jitted function's program for inputs like these. No other `jit` may contain one."""
-    kinds = tuple((rows.shape, rows.dtype) for rows in inputs)
-    return _compile(function, kinds, (*options.items(),), (*static.items(),), default_device())
+def _detach(leaf: Any) -> Any:
+    """A value that no longer depends on the caller's memory."""
+    return leaf.copy() if isinstance(leaf, np.ndarray) else jax.block_until_ready(leaf)
 
 
-@lru_cache(maxsize=256)
-def _compile(function: Any, kinds: Any, options: Any, static: Any, _device: Any) -> Any:
-    shapes = (jax.ShapeDtypeStruct(*kind) for kind in kinds)
-    return function.lower(*shapes, **dict(static)).compile(dict(options))
+def _check_still_float64() -> None:
+    if not jax.enable_x64.value:
+        raise RuntimeError(
+            "jaxacf was traced in float64 mode, which ended before JAX was done with it. Put "
+            f"jax.enable_x64 around the whole of jit or grad, or leave it on. {FLOAT64_ADVICE}"
+        )
+
+
+_boundaries = xla.watched(lambda: None, _detach), xla.watched(_check_still_float64, _detach)

@@ -17,30 +17,16 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
-from jaxacf.numerics.derivatives import tile_jacobian
-from jaxacf.numerics.small_matrix import pad_rows
-from jaxacf.numerics.status import Status
-from jaxacf.runtime.devices import default_device
-from jaxacf.runtime.xla import with_whole_loops
+from jaxacf.runtime.devices import on_cpu
+from jaxacf.runtime.sizes import LANES, users_rows
+from jaxacf.runtime.xla import equations, with_whole_loops
 
-# Maps inputs (size, tile) to a pytree of values (..., tile) and a status (tile,).
+# Maps inputs (size, tile) to a pytree of values (..., tile) and a status (tile,), which is 0 if ok.
 Kernel = Callable[..., tuple[Any, Array]]
 
-# A CPU tile should stay in cache, and it runs as long as its slowest row. A GPU needs rows enough
-# to hide the launch of each step.
-_CPU_ROWS, _CPU_BYTES = 32, 2**28
-_GPU_ROWS = 2**16
-_LANES = 16  # Tiles are evened out to a multiple of this, which fills the vector registers.
-
-
-def rows_per_tile(row_bytes: int, cpu: int = _CPU_ROWS) -> int:
-    """A power of two that suits the default device, given one row's working memory."""
-    device = default_device()
-    if device.platform == "cpu":
-        most, memory = cpu, _CPU_BYTES
-    else:
-        most, memory = _GPU_ROWS, (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
-    return min(most, 2 ** max((memory // row_bytes).bit_length() - 1, 0))
+_REVERSE_COST = 5  # With its compiling, a reverse pass costs about this many forward ones.
+_WIDEST_JACOBIAN = 64  # on its shorter side
+_LAPACK = {"cholesky", "eig", "eigh", "lu", "qr", "svd", "triangular_solve"}
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -69,18 +55,43 @@ def map_tiles(
 def _map_tiles_jvp(
     kernel: Kernel, tile: int, inputs: tuple[Array, ...], changes: tuple[Array, ...]
 ) -> tuple[Any, Any]:
-    # Jacobians are computed tile by tile too, so no tile's intermediate values outlive it.
     moving = tuple(i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero))
+    if sum(inputs[i].shape[-1] for i in moving) > _WIDEST_JACOBIAN:
+        row = [jax.ShapeDtypeStruct((rows.shape[-1], 1), rows.dtype) for rows in inputs]
+        if size_of(jax.eval_shape(kernel, *row)[0]) > _WIDEST_JACOBIAN:
+            return _jvp_without_jacobian(kernel, tile, inputs, {i: changes[i] for i in moving})
+
+    # Jacobians are computed tile by tile too, so no tile's intermediate values outlive it.
     (values, jacobians), status = map_tiles(partial(_with_jacobian, kernel, moving), tile, *inputs)
     spread = [jnp.broadcast_to(changes[i], (*status.shape, changes[i].shape[-1])) for i in moving]
     change = jnp.concatenate(spread, axis=-1)
 
     def push(jacobian: Array) -> Array:
         value_axes = tuple(range(status.ndim, jacobian.ndim - 1))
-        ok = jnp.expand_dims(status == Status.OK, (*value_axes, -1))
-        return jnp.sum(jnp.where(ok, jacobian, 0) * jnp.expand_dims(change, value_axes), axis=-1)
+        return jnp.sum(_if_ok(status, jacobian, 0) * jnp.expand_dims(change, value_axes), axis=-1)
 
     return (values, status), (jax.tree.map(push, jacobians), np.zeros(status.shape, jax.float0))
+
+
+def _jvp_without_jacobian(
+    kernel: Kernel, tile: int, inputs: tuple[Array, ...], changes: dict[int, Array]
+) -> tuple[Any, Any]:
+    """For such as the second derivatives by every sample, whose Jacobian would be N x N."""
+    values, status = map_tiles(kernel, tile, *inputs)
+
+    def of_moving(moved: dict[int, Array]) -> Any:
+        # Holding a flagged row still keeps its NaN from the inputs, in reverse mode too.
+        held = {i: _if_ok(status, rows, lax.stop_gradient(rows)) for i, rows in moved.items()}
+        found = run_tiles(jax.checkpoint(kernel), tile, *(dict(enumerate(inputs)) | held).values())
+        return jax.tree.map(lambda rows: _if_ok(status, rows, 0), found[0])
+
+    change = jax.jvp(of_moving, ({i: inputs[i] for i in changes},), (changes,))[1]
+    return (values, status), (change, np.zeros(status.shape, jax.float0))
+
+
+def _if_ok(status: Int[Array, "*batch"], rows: Array, otherwise: Any) -> Array:
+    ok = jnp.expand_dims(status == 0, tuple(range(status.ndim, rows.ndim)))
+    return jnp.where(ok, rows, otherwise)
 
 
 def _with_jacobian(
@@ -97,6 +108,31 @@ def _with_jacobian(
     return (values, jacobians), status
 
 
+def tile_jacobian(
+    function: Callable[[Array], tuple[Any, Any]],
+    point: Float[Array, "size tile"],
+    forward: bool = False,
+) -> tuple[Any, Any, Any]:
+    """Each row's values, their Jacobians (..., size, tile), and the function's second result."""
+
+    def summed(point: Array) -> tuple[Any, Any]:
+        values, extra = function(point)
+        return jax.tree.map(partial(jnp.sum, axis=-1), values), (values, extra)
+
+    def moved(offset: Float[Array, " size"]) -> tuple[Any, Any]:
+        values, extra = function(point + offset[:, None])
+        return values, (values, extra)
+
+    # Rows are independent, so one pass can serve them all.
+    if not forward and len(point) > _REVERSE_COST:
+        function = jax.jit(function, inline=True)  # traced once
+        if point.size > _REVERSE_COST * size_of(jax.eval_shape(function, point)[0]):
+            jacobians, (values, extra) = jax.jacrev(summed, has_aux=True)(point)
+            return values, jacobians, extra
+    jacobians, (values, extra) = jax.jacfwd(moved, has_aux=True)(jnp.zeros(len(point), point.dtype))
+    return values, jax.tree.map(lambda jacobian: jacobian.swapaxes(-1, -2), jacobians), extra
+
+
 def run_tiles(
     kernel: Kernel, tile: int, *inputs: Float[Array, "*#batch _size"]
 ) -> tuple[Any, Array]:
@@ -104,11 +140,11 @@ def run_tiles(
     batch = np.broadcast_shapes(*(rows.shape[:-1] for rows in inputs))
     count = math.prod(batch)
     tiles = -(-count // tile)
-    tile = max(min(tile, count, _LANES * -(-count // max(_LANES * tiles, 1))), 1)
+    tile = max(min(tile, count, LANES * -(-count // max(LANES * tiles, 1))), 1)
 
     def take(rows: Array, start: Int[Array, ""]) -> Float[Array, "size tile"]:
         own = math.prod(rows.shape[:-1])
-        flat = pad_rows(rows.reshape(own, rows.shape[-1]), max(own, 1))
+        flat = jnp.pad(rows.reshape(own, rows.shape[-1]), [(0, int(own == 0)), (0, 0)])
         if own == count or count == 0:
             return lax.dynamic_slice_in_dim(flat, start, tile).T
         # A row that many others share is looked up for each tile, and never copied out in full.
@@ -127,3 +163,26 @@ def run_tiles(
         return jnp.concatenate([rows[: count - tile], rows[-tile:]]).reshape((*batch, *shape))
 
     return jax.tree.map(rows_first, outputs)
+
+
+def map_rows(function: Callable[[Any], Any], rows: Any, *, row_size: int = 1) -> Any:
+    """Apply a user's function of one row along the first axis, a tile at a time."""
+    function = jax.jit(partial(function), inline=True)  # traced once
+    one_row = jax.tree.map(lambda r: jax.ShapeDtypeStruct(r.shape[1:], r.dtype), rows)
+    steps = equations(function.trace(one_row).jaxpr)
+    if on_cpu() and any(step.primitive.name in _LAPACK for step in steps):
+        return lax.map(function, rows)  # Batched LAPACK calls can deadlock XLA's thread pool.
+
+    # Equal groups need one compilation, where `lax.map` would make another for the remainder.
+    count = len(jax.tree.leaves(rows)[0])
+    groups = max(-(-count // users_rows(row_size)), 1)
+    index = (
+        jnp.arange(count + -count % groups).clip(max=count - 1).reshape(groups, -(-count // groups))
+    )
+    results = lax.map(lambda i: jax.vmap(function)(jax.tree.map(lambda r: r[i], rows)), index)
+    return jax.tree.map(lambda r: r.reshape(index.size, *r.shape[2:])[:count], results)
+
+
+def size_of(tree: Any) -> int:
+    """The number of values in a pytree of arrays or shapes."""
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))

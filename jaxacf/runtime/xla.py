@@ -1,22 +1,45 @@
-"""Have a CPU compile each plain loop of a function as one kernel.
+"""Everything that XLA and JAX do not document: compiler options, a mark, and private names.
 
-Otherwise every step dispatches a dozen kernels, which costs more than its arithmetic. XLA does this
-unasked only for its very smallest loops, by marking them, so the same mark is put on the others.
+Each is probed, and where it is missing the library is slower but gives the same results.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
-from jax.interpreters.partial_eval import dce_jaxpr
 
-from jaxacf.runtime.devices import on_cpu
+from jaxacf.runtime.devices import as_here, default_device, on_cpu
 
-_FIRST_UNTESTED_JAX = (0, 13)  # The mark is not a documented part of XLA.
-_FEWEST_STEPS = 4  # Shorter loops gain nothing.
+# For every program. This library confuses log1p(k) with log1p(-k) in large sums.
+SAFE: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# For a block of rows, whose program shares the CPU's cores with copies of itself.
+ONE_CORE = SAFE | {
+    # An FFT that waited for help from XLA's busy pool could wait forever.
+    "xla_cpu_multi_thread_eigen": False,
+    # Higher levels unroll the loops, which takes longer to compile and runs no faster.
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+    # The older emitters compile a third faster, into a third as many memory mappings.
+    "xla_cpu_use_fusion_emitters": False,
+}
+# Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.
+_FAST_MATH = {"xla_cpu_enable_fast_math": True} | {
+    f"xla_cpu_fast_math_honor_{what}": True for what in ("nans", "infs", "division", "functions")
+}
+REGROUP = ONE_CORE | _FAST_MATH | {"xla_backend_optimization_level": 3}
+
+ALIGNMENT = 64  # JAX reads a NumPy array in place only if it starts at a multiple of these bytes.
+
+_FEWEST_STEPS = 4  # Shorter loops gain nothing from the mark.
+_MOST_EQUATIONS = 1000  # A larger kernel compiles more slowly than its parts would.
 # One kernel cannot call a library, as XLA does for products, FFTs and sums from this size up.
 _LIBRARY_SUM = 4096
 _PLAIN = {
@@ -24,64 +47,196 @@ _PLAIN = {
     *("and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "select_n"),
     *("broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "iota", "pad"),
     *("reshape", "rev", "slice", "split", "squeeze", "stack", "transpose", "unstack"),
-    *("closed_call", "jit", "reduce_sum", "remat2", "scan"),
+    *("closed_call", "jit", "reduce_sum", "remat2", "scan", "while"),
 }
+_LIBRARY = {"dot_general", "fft", "scatter-add", "sort"}
+
+
+def compile_program(function: Callable[..., Any], arguments: Any, options: Any) -> tuple[Any, int]:
+    """The program, and the number of equations in its jaxpr.
+
+    With more than eight kernels, XLA wakes its threads, which takes longer than a small job. So a
+    small program for one core becomes one kernel, if that compiles.
+    """
+    traced = jax.jit(function).trace(*arguments)
+    names = [step.primitive.name for step in equations(traced.jaxpr)]
+    if (
+        options is not SAFE
+        and on_cpu()
+        and len(names) <= _MOST_EQUATIONS
+        and not _LIBRARY & {*names}
+    ):
+
+        def whole(*arguments: Any) -> Any:
+            leaves = jax.tree.leaves(arguments)
+
+            def body(*operands: Any) -> Any:  # An empty operand would count as unused.
+                rest = iter(operands)
+                inputs = (next(rest) if x.size else np.zeros(x.shape, x.dtype) for x in leaves)
+                return jaxpr_as_fun(traced.jaxpr)(*inputs)
+
+            results = _as_one_kernel(body, *(x for x in leaves if x.size))
+            return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)
+
+        with suppress(Exception):
+            return compile_with(jax.jit(whole).lower(*arguments), options), len(names)
+    return compile_with(traced.lower(), options), len(names)
+
+
+def compile_with(lowered: Any, options: Mapping[str, Any]) -> Any:
+    """Compile with those of the options that this XLA knows. It names any other at once."""
+    try:
+        return _on_a_thread(partial(lowered.compile, dict(options)))
+    except jax.errors.JaxRuntimeError as error:
+        if not (unknown := {name for name in options if name in str(error)}):
+            raise
+        unknown |= _FAST_MATH.keys() if unknown & _FAST_MATH.keys() else set()
+        return compile_with(lowered, {name: options[name] for name in options.keys() - unknown})
+
+
+def _on_a_thread(work: Callable[[], Any]) -> Any:
+    """After Ctrl-C XLA goes on compiling, and would crash a Python that did not wait for it."""
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(as_here(work))
+    thread.shutdown(wait=False)
+    return future.result()
+
+
+def has_started() -> bool:
+    """Whether JAX has started its threads."""
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
+def to_device(x: Any) -> Any:
+    """Give a NumPy array, which must not change afterwards, to the default device."""
+    if not isinstance(x, np.ndarray | np.generic):
+        return x
+    return _sender(x.shape, x.dtype, jax.default_device.value)(x)
+
+
+@lru_cache(maxsize=256)
+def _sender(shape: tuple[int, ...], dtype: Any, _setting: Any) -> Callable[[Any], Any]:
+    """`jax.device_put` takes 70 µs, nearly all of it on the way to this private function."""
+    with suppress(Exception):
+        send, home = import_module("jaxlib.xla_client").batched_device_put, default_device()
+        sharding = jax.sharding.SingleDeviceSharding(home)
+
+        def bound(kind: Any) -> Callable[[Any], Any]:
+            return lambda x: send(kind, sharding, [x], [home], False)
+
+        if bound(jax.core.ShapedArray((2,), np.int8))(np.array([3, 4], np.int8)).tolist() == [3, 4]:
+            return bound(jax.core.ShapedArray(shape, dtype))
+    return jax.device_put
+
+
+def watched(check: Callable[[], None], evaluate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The identity, which calls `check` whenever JAX transforms or lowers it.
+
+    On concrete values it is `evaluate`. The rules of a primitive are not a stable part of JAX.
+    """
+
+    def same(x: Any) -> Any:
+        check()
+        return x
+
+    with suppress(Exception):
+        rules = import_module("jax.interpreters")
+        primitive = import_module("jax.extend.core").Primitive("jaxacf_boundary")
+        primitive.def_impl(evaluate)
+        primitive.def_abstract_eval(same)
+        rules.mlir.register_lowering(primitive, lambda _context, x: [same(x)])
+        rules.ad.deflinear2(primitive, lambda cotangent, _: [same(cotangent)])
+        rules.batching.defvectorized(primitive)
+        return primitive.bind
+    return same
+
+
+def equations(program: Any) -> Iterator[JaxprEqn]:
+    """The steps of a jaxpr and of all those within it."""
+    for step in program.eqns:
+        yield step
+        for inner in filter(is_jaxpr, jax.tree.leaves(step.params, is_leaf=is_jaxpr)):
+            yield from equations(inner)
+
+
+def is_jaxpr(part: Any) -> bool:
+    """Whether a step's parameter is a program of its own."""
+    return isinstance(part, Jaxpr | ClosedJaxpr)
 
 
 def with_whole_loops(function: Callable[..., Any], *inputs: Any) -> Any:
-    """Call a function whose result will be neither differentiated nor mapped."""
-    if not on_cpu() or jax.__version_info__ >= _FIRST_UNTESTED_JAX:
-        return function(*inputs)
+    """Call a function, whose result is neither differentiated nor mapped, with its loops marked.
+
+    On a CPU every step of a loop dispatches a dozen kernels, which costs more than its arithmetic.
+    XLA marks its very smallest loops to be compiled as one kernel. The others get the same mark.
+    """
+    return _call_marked(function, *inputs) if on_cpu() and _marks_work() else function(*inputs)
+
+
+@cache
+def _marks_work() -> bool:
+    def double(x: Any) -> Any:
+        return lax.scan(lambda x, _: (x + x, None), x, length=_FEWEST_STEPS)[0]
+
+    def probe() -> bool:
+        ones = np.ones(_LIBRARY_SUM, np.float32)
+        program = compile_with(jax.jit(partial(_call_marked, double)).lower(ones), SAFE)
+        return bool((np.asarray(program(ones)) == 2**_FEWEST_STEPS).all())
+
+    with suppress(Exception):
+        return _on_a_thread(probe)  # which is outside the caller's transformations
+    return False
+
+
+def _call_marked(function: Callable[..., Any], *inputs: Any) -> Any:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*inputs)
     # Nothing can be pruned from a loop once it is marked.
-    pruned, _ = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals), instantiate=True)
+    prune = import_module("jax.interpreters.partial_eval").dce_jaxpr
+    pruned, _ = prune(traced.jaxpr, [True] * len(traced.out_avals), instantiate=True)
     results = jaxpr_as_fun(ClosedJaxpr(_mark_within(pruned), traced.consts))(*inputs)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
-def _is_program(part: Any) -> bool:
-    return isinstance(part, Jaxpr | ClosedJaxpr)
-
-
 def _mark_within(part: Any) -> Any:
     if not isinstance(part, Jaxpr):
-        return part.replace(jaxpr=_mark_within(part.jaxpr)) if _is_program(part) else part
+        return part.replace(jaxpr=_mark_within(part.jaxpr)) if is_jaxpr(part) else part
     return part.replace(eqns=[_mark(step) for step in part.eqns])
 
 
 def _mark(step: JaxprEqn) -> JaxprEqn:
-    if not (step.primitive.name == "scan" and _can_be_whole(step)):
-        return step.replace(params=jax.tree.map(_mark_within, step.params, is_leaf=_is_program))
-
-    @jax.jit  # The mark would otherwise spread to the calls within.
-    def kernel(*operands: Any) -> Any:
-        with set_xla_metadata(xla_cpu_small_call="false", inlineable="true"):
-            # XLA aborts on an operand that is unused, and cannot split a lone result among threads.
-            corners = [operand.ravel()[:1] for operand in operands]
-            return step.primitive.bind(*operands, **step.params), corners
-
-    def call(*operands: Any) -> Any:
-        # The barriers keep XLA from folding constants in, and JAX from pruning the corners.
-        operands = lax.optimization_barrier(operands)
-        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-            results = kernel(*operands)
-        return lax.optimization_barrier(results)[0]
-
-    (marked,) = jax.make_jaxpr(jax.jit(call))(*(operand.aval for operand in step.invars)).eqns
+    if not _can_be_whole(step):
+        return step.replace(params=jax.tree.map(_mark_within, step.params, is_leaf=is_jaxpr))
+    loop = jax.jit(partial(_as_one_kernel, partial(step.primitive.bind, **step.params)))
+    (marked,) = jax.make_jaxpr(loop)(*(operand.aval for operand in step.invars)).eqns
     return marked.replace(invars=step.invars, outvars=step.outvars)
 
 
-def _can_be_whole(loop: JaxprEqn) -> bool:
-    sizes = [_size(operand) for operand in loop.invars]
-    return loop.params["length"] >= _FEWEST_STEPS and all(sizes) and _is_plain(loop)
+def _as_one_kernel(function: Callable[..., Any], *operands: Any) -> Any:
+    attributes = import_module("jax.experimental.xla_metadata").set_xla_metadata
+
+    @jax.jit  # The mark would otherwise spread to the calls within.
+    def kernel(*operands: Any) -> Any:
+        with attributes(xla_cpu_small_call="false", inlineable="true"):
+            # XLA aborts on an operand that is unused, and cannot split a lone result among threads.
+            return function(*operands), [operand.ravel()[:1] for operand in operands]
+
+    # The barriers keep XLA from folding constants in, and JAX from pruning the corners.
+    operands = lax.optimization_barrier(operands)
+    with attributes(xla_cpu_small_call="true", inlineable="false"):
+        results = kernel(*operands)
+    return lax.optimization_barrier(results)[0]
 
 
-def _size(operand: Any) -> int:
-    return operand.aval.size
+def _can_be_whole(loop: Any) -> bool:
+    def is_plain(step: Any) -> bool:
+        name = step.primitive.name
+        return name in _PLAIN and (name != "reduce_sum" or step.invars[0].aval.size < _LIBRARY_SUM)
 
-
-def _is_plain(step: JaxprEqn) -> bool:
-    name, parts = step.primitive.name, jax.tree.leaves(step.params, is_leaf=_is_program)
-    if name not in _PLAIN or (name == "reduce_sum" and _size(step.invars[0]) >= _LIBRARY_SUM):
-        return False
-    return all(_is_plain(inner) for part in parts if _is_program(part) for inner in part.eqns)
+    body = loop.params.get({"scan": "jaxpr", "while": "body_jaxpr"}.get(loop.primitive.name))
+    return (
+        body is not None
+        and loop.params.get("length", _FEWEST_STEPS) >= _FEWEST_STEPS
+        and all(operand.aval.size for operand in loop.invars)
+        and all(map(is_plain, equations(body)))
+        and all(map(is_plain, equations(loop.params.get("cond_jaxpr", body))))
+    )

@@ -1,24 +1,23 @@
 """The biased sample autocorrelation."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxacf.numerics.arguments import order_below, real_series, require_float64, whole_number
+from jaxacf.numerics.arguments import order_below, real_series, require_float64
 from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
 from jaxacf.numerics.status import Status, flag
-from jaxacf.numerics.vector_sums import readable_in_place, with_vector_sums
-from jaxacf.runtime.programs import on_host
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import on_host, run_rows
+from jaxacf.runtime.loops import Length, within
+from jaxacf.runtime.xla import to_device
 
 _LAGS_PER_FFT_STAGE = 12  # Direct sums beat the FFT up to about this many times log2(length) lags.
-_HOST_PIECE = 2**19  # values
 _LARGEST_UNIT = 1e300  # XLA may divide by way of the reciprocal, which must not be subnormal.
 _FAINTEST = 1e-290  # XLA reads subnormals as zero, which would distort any fainter segment.
 
@@ -44,42 +43,37 @@ def autocorrelation(
     if demean:
         require_float64("Removing the mean")
 
-    def of(x: ArrayLike) -> Array:
-        series = real_series(x, "x")
-        options = {"order": order_below(order, series.shape[-1]), "circular": bool(circular)}
-        if not demean:
-            return with_vector_sums(_autocorrelation, series, **options)
-        return with_vector_sums(_autocorrelation, _centred(series), **options).astype(series.dtype)
-
-    if not (isinstance(x, np.ndarray | jax.Array) and x.ndim > 1 and on_host(x)):
-        return of(x)
-    # Fresh memory costs more than the ACF, so copies and partial sums are kept to small pieces.
-    lags = whole_number(order, "order", minimum=0) + 1
-    width = x.shape[-1] if demean or not readable_in_place(x) else lags
-    rows = max(_HOST_PIECE // max(width * math.prod(x.shape[1:-1]), 1), 1)
-    if len(x) <= 2 * rows:
-        return of(x)
-    batch, rows = np.asanyarray(x), 2 ** int(math.log2(rows))
-    pieces = (of(batch[start : start + rows]) for start in range(0, len(batch), rows))
-    return jnp.concatenate([jax.block_until_ready(piece) for piece in pieces])
+    series = real_series(x, "x")
+    length = series.shape[-1]
+    order = order_below(order, length)
+    alone = series.size == length and not demean and sizes.suits_numpy(length, order)
+    if alone and (rows := on_host(series)):
+        row = rows[0].ravel()
+        longer = np.concatenate((row, row[:order] if circular else np.zeros(order, row.dtype)))
+        acf = np.correlate(longer, row) / length
+        return to_device(acf[(None,) * (series.ndim - 1)])
+    function, work = (_demeaned_acf, sizes.centred_acf) if demean else (biased_acf, sizes.acf)
+    return run_rows(function, work(length), series, order=order, circular=bool(circular))
 
 
-@jax.jit
-def _centred(x: Float[Array, "*batch length"]) -> Float[Array, "*batch length"]:
-    return centre(x.astype(float))[0]
-
-
-@partial(jax.jit, static_argnames=("order", "circular"))
-def _autocorrelation(
-    x: Float[Array, "*batch length"], order: int, circular: bool
+def _demeaned_acf(
+    x: Float[Array, "*batch size"], length: Length, order: int, circular: bool
 ) -> Float[Array, "*batch lags"]:
+    return biased_acf(centre(x.astype(float), length)[0], length, order, circular).astype(x.dtype)
+
+
+def biased_acf(
+    x: Float[Array, "*batch size"], length: Length, order: int, circular: bool = False
+) -> Float[Array, "*batch lags"]:
+    """The ACF of the first `length` samples, which only zeros follow."""
     sums = _linear_sums(x, order)
     if circular and order:
         # The products that wrap around involve only the two ends.
-        ends = jnp.concatenate([x[..., -order:], x[..., :order]], axis=-1)
+        last = lax.dynamic_slice_in_dim(x, length - order, order, axis=-1)
+        ends = jnp.concatenate([last, x[..., :order]], axis=-1)
         halves = _linear_sums(pad_end(ends.reshape(*x.shape[:-1], 2, order), 1), order)
         sums += _linear_sums(ends, order) - halves.sum(axis=-2)
-    return sums / x.shape[-1]
+    return sums / jnp.asarray(length, x.dtype)
 
 
 def _linear_sums(x: Float[Array, "*batch length"], order: int) -> Float[Array, "*batch lags"]:
@@ -99,16 +93,22 @@ def squared_dft(
 
 
 def centre(
-    x: Float[Array, "*batch length"], observed: Bool[Array, "*batch length"] | None = None
-) -> tuple[Float[Array, "*batch length"], Float[Array, "*batch"]]:
-    """The samples less the mean of the observed ones, and that mean."""
+    x: Float[Array, "*batch size"],
+    length: Length,
+    observed: Bool[Array, "*batch size"] | None = None,
+) -> tuple[Float[Array, "*batch size"], Float[Array, "*batch"]]:
+    """The observed samples less their mean, with zeros elsewhere, and that mean."""
     # Measuring from a sample makes a constant exactly zero, and keeps offsets out of the sum.
-    origin = x[..., :1]
+    origin, count = x[..., :1], length
     if observed is not None:
         origin = jnp.take_along_axis(x, observed.argmax(axis=-1, keepdims=True), axis=-1)
-    x = x - origin
-    rest = x.mean(axis=-1, keepdims=True, where=observed)
-    return x - rest, (origin + rest)[..., 0]
+        count = observed.sum(axis=-1, keepdims=True)
+
+    def kept(x: Array) -> Array:
+        return within(x, length, axis=-1) if observed is None else jnp.where(observed, x, 0)
+
+    rest = kept(x - origin).sum(axis=-1, keepdims=True) / count
+    return kept(x - origin - rest), (origin + rest)[..., 0]
 
 
 class Standardised(NamedTuple):
@@ -125,9 +125,9 @@ class Standardised(NamedTuple):
 
 
 def standardise(
-    x: Float[Array, "*batch length"], order: int, circular: bool = False
+    x: Float[Array, "*batch size"], order: int, circular: bool = False, length: Length | None = None
 ) -> Standardised:
-    """Scale each float64 segment to unit power and take its ACF."""
+    """Scale each float64 segment to unit power and take its ACF. Zeros may follow its `length`."""
     peak = lax.stop_gradient(jnp.where(jnp.isnan(x), jnp.inf, abs(x))).max(axis=-1, keepdims=True)
     status = flag(Status.OK, jnp.isinf(peak), Status.NON_FINITE)
     status = flag(status, peak < _FAINTEST, Status.SILENT)
@@ -138,7 +138,7 @@ def standardise(
     )
     impulse = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1) == 0
     bounded = jnp.where(usable, x, impulse) / unit
-    acf = autocorrelation(bounded, order, circular=circular)
+    acf = biased_acf(bounded, x.shape[-1] if length is None else length, order, circular)
     root_power = jnp.sqrt(acf[..., :1])
     return Standardised(
         samples=bounded / root_power,

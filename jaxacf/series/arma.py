@@ -1,7 +1,6 @@
 """The ARMA process x[t] = Σ ar[k-1] x[t-k] + e[t] + Σ ma[k-1] e[t-k], in R's signs."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,6 +10,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxacf.numerics.arguments import real_array, require_float64, whole_number
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import batch_of, on_host
+from jaxacf.runtime.programs import is_traced, run
+from jaxacf.runtime.xla import to_device
 from jaxacf.series.lattice import colour, convolve, monic, step_down
 
 MAX_ARMA_ORDER = 256
@@ -31,7 +34,7 @@ class Process(NamedTuple):
         """The shape that the batch axes, with any others, broadcast to."""
         shapes = self.ar.shape[:-1], self.ma.shape[:-1], self.noise_variance.shape, self.mean.shape
         try:
-            return np.broadcast_shapes(*shapes, *others)
+            return batch_of(*shapes, *others)
         except ValueError:
             raise ValueError(
                 f"the batch axes do not broadcast: ar, ma, noise_variance and mean have {shapes}"
@@ -73,10 +76,9 @@ def arma_acf(
     [4.0, 2.0, 1.0]
     """
     process = check_process("jaxacf.arma_acf", ar, ma, noise_variance)
-    return _arma_acf(process, whole_number(max_lag, "max_lag", minimum=0))
+    return run(_arma_acf, process, max_lag=whole_number(max_lag, "max_lag", minimum=0))
 
 
-@partial(jax.jit, static_argnums=1)
 def _arma_acf(process: Process, max_lag: int) -> Float[Array, "*batch lags"]:
     ar, ma, variance, valid = lags_first(process.broadcast())
     q = len(ma)
@@ -108,10 +110,9 @@ def arma_spectrum(
     [36.0, 4.0]
     """
     process = check_process("jaxacf.arma_spectrum", ar, ma, noise_variance)
-    return _arma_spectrum(process, real_array(frequencies, "frequencies"))
+    return run(_arma_spectrum, process, real_array(frequencies, "frequencies"))
 
 
-@jax.jit
 def _arma_spectrum(process: Process, frequencies: Float[Array, "*grid"]) -> Float[Array, "..."]:
     ar, ma, variance, valid = lags_first(process.broadcast())
 
@@ -144,10 +145,16 @@ def simulate_arma(
     """
     process = check_process("jaxacf.simulate_arma", ar, ma, noise_variance, mean)
     length = whole_number(length, "length", minimum=1)
-    return _simulate_arma(key, process, length, process.batch_shape(shape))
+    batch = process.batch_shape(shape)
+    # With JAX's default generator, a longer draw starts with the shorter one.
+    nested = jax.threefry_partitionable.value and "threefry" in str(jax.random.key_impl(key))
+    if not (nested and on_host(*process) and not is_traced(key)):
+        return run(_simulate_arma, key, process, length=length, batch=batch)
+    longer = sizes.snug(length, math.prod(batch))
+    draws = np.asarray(run(_simulate_arma, key, process, length=longer, batch=batch))
+    return to_device(draws[..., :length])
 
 
-@partial(jax.jit, static_argnums=(2, 3))
 def _simulate_arma(
     key: PRNGKeyArray, process: Process, length: int, batch: tuple[int, ...]
 ) -> Float[Array, "*batch length"]:

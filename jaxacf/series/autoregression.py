@@ -1,9 +1,8 @@
 """The autoregressive model that matches an ACF."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -13,10 +12,9 @@ from jaxtyping import Array, Float, Int
 from jaxacf.numerics.arguments import real_series, whole_number
 from jaxacf.numerics.small_matrix import shift, unit_like
 from jaxacf.numerics.status import Status, flag, nan_unless_ok
-from jaxacf.runtime.devices import on_cpu
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import run_rows
 from jaxacf.runtime.tiles import run_tiles
-
-_CPU_TILE = 256
 
 
 class ARModel(NamedTuple):
@@ -45,18 +43,26 @@ def levinson(acf: Float[ArrayLike, "*batch lags"]) -> ARModel:
     >>> model.filter.tolist(), model.ar.tolist(), float(model.noise_variance)
     ([1.0, -0.5], [0.5], 1.5)
     """
-    return _levinson(real_series(acf, "acf"))
+    return transform_rows(matching_model, acf, "acf")
 
 
-@jax.jit
-def _levinson(acf: Float[Array, "*batch lags"]) -> ARModel:
+def transform_rows(
+    function: Callable[..., Any], values: ArrayLike, name: str, **static: Any
+) -> Any:
+    """Check a public function's argument, and apply a quick function to its rows."""
+    rows = real_series(values, name)
+    return run_rows(function, sizes.transform(rows.shape[-1]), rows, **static)
+
+
+def matching_model(acf: Float[Array, "*batch lags"]) -> ARModel:
+    """`levinson`, within a program."""
+
     def solve_tile(acf: Float[Array, "lags tile"]) -> tuple[tuple[Array, ...], Array]:
         correlation, power, status = split_power(acf.T)
         filter, reflection, variance, status = solve_yule_walker(correlation.T, status)
         return (filter, reflection, variance * power), status
 
-    tile = _CPU_TILE if on_cpu() else acf.size
-    values, status = run_tiles(solve_tile, tile, acf)
+    values, status = run_tiles(solve_tile, sizes.transform(acf.shape[-1]).tile, acf)
     filter, reflection, noise_variance = nan_unless_ok(status, values)
     return ARModel(filter, reflection, noise_variance, status)
 
@@ -67,15 +73,15 @@ def extend_acf(acf: Float[ArrayLike, "*batch lags"], max_lag: int) -> Float[Arra
     >>> jaxacf.extend_acf([2.0, 1.0], 3).tolist()
     [2.0, 1.0, 0.5, 0.25]
     """
-    return _extend_acf(real_series(acf, "acf"), whole_number(max_lag, "max_lag", minimum=0))
+    max_lag = whole_number(max_lag, "max_lag", minimum=0)
+    return transform_rows(_extend_acf, acf, "acf", max_lag=max_lag)
 
 
-@partial(jax.jit, static_argnums=1)
 def _extend_acf(acf: Float[Array, "*batch lags"], max_lag: int) -> Float[Array, "*batch more"]:
     given = acf.shape[-1]
     if max_lag < given:
         return acf[..., : max_lag + 1]
-    model = _levinson(acf)
+    model = matching_model(acf)
     usable = (model.status == Status.OK)[..., None]
     weights, recent = (
         jnp.moveaxis(jnp.where(usable, lags, 0), -1, 0) for lags in (model.ar, acf[..., :0:-1])
@@ -98,12 +104,11 @@ def ar_log_det(acf: Float[ArrayLike, "*batch lags"], length: int) -> Float[Array
     >>> round(float(jaxacf.ar_log_det([2.0, 1.0], 2)), 6)  # log(2 * 2 - 1 * 1)
     1.098612
     """
-    return _ar_log_det(real_series(acf, "acf"), whole_number(length, "length", minimum=1))
+    return transform_rows(_ar_log_det, acf, "acf", length=whole_number(length, "length", minimum=1))
 
 
-@partial(jax.jit, static_argnums=1)
 def _ar_log_det(acf: Float[Array, "*batch lags"], length: int) -> Float[Array, "*batch"]:
-    model = _levinson(acf[..., :length])
+    model = matching_model(acf[..., :length])
     log_power, log_shrinkage = log_variances(acf, model)
     later_samples = length - np.arange(1, log_shrinkage.shape[-1] + 1)
     return nan_unless_ok(model.status, length * log_power + weigh(log_shrinkage, later_samples))

@@ -4,7 +4,8 @@ The state z is that of the filter in transposed direct form, with unit noise e:
 
     x[t] = z[0] + e[t],        z ← shift(z) + ar x[t] + ma e[t]
 
-Every array has a tile axis last. Several columns of samples can share one model.
+Every array has a tile axis last. Several columns of samples can share one model, and a whole tile
+of models can share the samples. Only the first `length` of those count.
 """
 
 from typing import Any, NamedTuple
@@ -13,8 +14,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxacf.numerics.small_matrix import dot, outer, pad_rows, shift
-from jaxacf.runtime.loops import fold
+from jaxacf.numerics.small_matrix import dot, long_sum, outer, pad_rows, shift
+from jaxacf.runtime.loops import Length, fold, within
 from jaxacf.series.lattice import Lattice, colour, convolve, monic
 
 
@@ -45,25 +46,27 @@ def whiten_with_gaps(
     ar: Float[Array, "p tile"],
     ma: Float[Array, "q tile"],
     lattice: Lattice,
-    x: Float[Array, "length columns tile"],
-    observed: Bool[Array, "length tile"],
+    x: Float[Array, "time columns #tile"],
+    observed: Bool[Array, "time #tile"],
+    length: Length,
 ) -> Whitened:
     """Whiten the observed samples, at O(max(p, q)²) each."""
-    return _run_filter(ar, ma, lattice, x, observed)[0].whitened
+    return _run_filter(ar, ma, lattice, x, observed, length)[0].whitened
 
 
 def whiten_complete(
     ar: Float[Array, "p tile"],
     ma: Float[Array, "q tile"],
     lattice: Lattice,
-    x: Float[Array, "length columns tile"],
+    x: Float[Array, "time columns #tile"],
+    length: Length,
 ) -> Whitened:
     """Whiten samples with no gaps, at O(p + q²) each: after p of them, the AR part is known."""
     p, q, size = len(ar), len(ma), state_size(ar, ma)
     if q == 0:
-        return _whiten_autoregression(ar, lattice, x)
-    all_seen = jnp.ones_like(x[:p, 0], bool)
-    progress, (root, rest) = _run_filter(ar, ma, lattice, x[:p], all_seen)
+        return _whiten_autoregression(ar, lattice, x, length)
+    seen = within(jnp.ones_like(x[:p, 0], bool), length)
+    progress, (root, rest) = _run_filter(ar, ma, lattice, x[:p], seen, p)
     covariance = rest[:q, :q] + jnp.sum(root[:q, None] * root[None, :q], axis=2)
     ar = pad_rows(ar, size)
 
@@ -74,11 +77,14 @@ def whiten_complete(
         progress = _take_sample(progress, sample, ar, pad_rows(gain, size), variance)
         return progress, _pass_time(covariance, ma) - outer(gain, cross)
 
-    return fold(step, (progress, covariance), x[p:])[0].whitened
+    return fold(step, (progress, covariance), x, p, length)[0].whitened
 
 
 def _whiten_autoregression(
-    ar: Float[Array, "p tile"], lattice: Lattice, x: Float[Array, "length columns tile"]
+    ar: Float[Array, "p tile"],
+    lattice: Lattice,
+    x: Float[Array, "time columns #tile"],
+    length: Length,
 ) -> Whitened:
     first = min(len(ar), len(x))
     errors = jnp.sum(lattice.error_filters[:first, :first, None] * x[None, :first], axis=1)
@@ -86,7 +92,8 @@ def _whiten_autoregression(
     errors *= jnp.sqrt(precisions)[:, None]
     if len(x) > first:
         errors = jnp.concatenate([errors, convolve(monic(-ar)[:, None], x)])
-    return Whitened(dot(errors[:, :, None], errors[:, None]), -jnp.log(precisions).sum(axis=0))
+    errors, log_variances = within(errors, length), within(-jnp.log(precisions), length)
+    return Whitened(long_sum(errors[:, :, None] * errors[:, None]), log_variances.sum(axis=0))
 
 
 def stationary_uncertainty(
@@ -134,11 +141,12 @@ def _run_filter(
     ar: Float[Array, "p tile"],
     ma: Float[Array, "q tile"],
     lattice: Lattice,
-    x: Float[Array, "length columns tile"],
-    observed: Bool[Array, "length tile"],
+    x: Float[Array, "time columns #tile"],
+    observed: Bool[Array, "time #tile"],
+    length: Length,
 ) -> tuple[_Progress, Uncertainty]:
     uncertainty = stationary_uncertainty(ar, ma, lattice)
-    size, (_, columns, tile) = state_size(ar, ma), x.shape
+    size, columns, tile = state_size(ar, ma), x.shape[1], ar.shape[-1]
     ar, ma = pad_rows(ar, size), pad_rows(ma, size)
 
     def step(carry: tuple[_Progress, Uncertainty], sample: Any) -> tuple[_Progress, Uncertainty]:
@@ -152,7 +160,7 @@ def _run_filter(
 
     nothing = Whitened(jnp.zeros((columns, columns, tile), x.dtype), jnp.zeros(tile, x.dtype))
     start = _Progress(jnp.zeros((size, columns, tile), x.dtype), nothing)
-    return fold(step, (start, uncertainty), (x, observed))
+    return fold(step, (start, uncertainty), (x, observed), 0, length)
 
 
 def _take_sample(

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.small_matrix import diagonal_cumsum, dot, matvec, outer, shift, toeplitz
+from jaxacf.runtime.loops import Length
 from jaxacf.series.autoregression import shrinkage
 from jaxacf.series.kalman import Whitened
 from jaxacf.series.lattice import Lattice, monic
@@ -19,37 +21,46 @@ class LagSums(NamedTuple):
     sums: Float[Array, "lags tile"]
 
 
-def lag_sums(x: Float[Array, "length tile"], acf: Float[Array, "lags tile"]) -> LagSums:
+def lag_sums(
+    x: Float[Array, "time tile"], acf: Float[Array, "lags tile"], length: Length
+) -> LagSums:
     """The sums for the exact likelihood, from the samples and their biased ACF."""
-    first, last = x[: len(acf)], x[::-1][: len(acf)]
-    products = len(x) * toeplitz(acf) - _overhang(outer(first, first) + outer(last, last))
+    first, last = _ends(x, len(acf), length)
+    products = length * toeplitz(acf) - _overhang(outer(first, first) + outer(last, last))
     return LagSums(products, x.sum(axis=0)[None] - shift(jnp.cumsum(first + last, axis=0), 1))
 
 
-def conditional_lag_sums(x: Float[Array, "length tile"], acf: Float[Array, "lags tile"]) -> LagSums:
+def conditional_lag_sums(
+    x: Float[Array, "time tile"], acf: Float[Array, "lags tile"], length: Length
+) -> LagSums:
     """Σ x[t-i] x[t-j] and Σ x[t-i], over the times t that have all their lags."""
-    first, last = x[: len(acf)], x[::-1][: len(acf)]
+    first, last = _ends(x, len(acf), length)
     before, after = _overhang(outer(first, first))[::-1, ::-1], _overhang(outer(last, last))
     left_out = shift(jnp.cumsum(first, axis=0), 1)[::-1] + shift(jnp.cumsum(last, axis=0), 1)
-    return LagSums(len(x) * toeplitz(acf) - before - after, x.sum(axis=0)[None] - left_out)
+    return LagSums(length * toeplitz(acf) - before - after, x.sum(axis=0)[None] - left_out)
 
 
-def expected_lag_sums(acf: Float[Array, "lags tile"], length: int) -> LagSums:
+def expected_lag_sums(acf: Float[Array, "lags tile"], length: Length) -> LagSums:
     """The mean of `lag_sums` for a zero-mean process with this autocovariance."""
     lag = np.arange(len(acf))
-    counts = float(length) - lag[:, None] - lag[None]
+    counts = length - lag[:, None] - lag[None]
     return LagSums(toeplitz(acf) * counts[..., None], jnp.zeros_like(acf))
 
 
 def whiten_sums(
-    ar: Float[Array, "order tile"], lattice: Lattice, sums: LagSums, length: int
+    ar: Float[Array, "order tile"], lattice: Lattice, sums: LagSums, length: Length
 ) -> Whitened:
     """Whiten the samples and a column of ones, at a cost that is free of the length."""
     filter, lag = monic(-ar), jnp.arange(len(ar) + 1.0)[:, None]
     gain = filter.sum(axis=0)
-    cross, ones = gain * dot(filter, sums.sums), gain * dot(filter, float(length) - 2 * lag)
+    cross, ones = gain * dot(filter, sums.sums), gain * dot(filter, length - 2 * lag)
     gram = jnp.array([[dot(filter, matvec(sums.products, filter)), cross], [cross, ones]])
     return Whitened(gram, -dot(lag[1:], jnp.log(shrinkage(lattice.reflection))))
+
+
+def _ends(x: Float[Array, "time tile"], count: int, length: Length) -> tuple[Array, Array]:
+    """The samples at each end, from the outside in. Only zeros follow the last."""
+    return x[:count], lax.dynamic_slice_in_dim(x, length - count, count)[::-1]
 
 
 def _overhang(products: Float[Array, "lags lags tile"]) -> Float[Array, "lags lags tile"]:

@@ -2,23 +2,25 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
+from jaxacf.numerics.small_matrix import long_sum
 from jaxacf.numerics.status import Status, flag
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
-from jaxacf.runtime.tiles import map_tiles, rows_per_tile
-from jaxacf.series.arma import Coefficients, Process, Scalars, check_process
+from jaxacf.runtime import sizes
+from jaxacf.runtime.dispatch import batch_of, on_host, run_rows
+from jaxacf.runtime.loops import Length, within
+from jaxacf.runtime.tiles import map_tiles
+from jaxacf.series.arma import Coefficients, Scalars, check_process
 from jaxacf.series.kalman import Whitened, whiten_complete, whiten_with_gaps
 from jaxacf.series.lattice import monic, step_down
-
-_CPU_ROWS = 256
-_BLOCK_SAMPLES = 2**18
 
 
 def arma_logpdf(
@@ -47,42 +49,36 @@ def arma_logpdf(
     """
     process = check_process("jaxacf.arma_logpdf", ar, ma, noise_variance, mean)
     series = real_series(x, "x")
-    length, count = series.shape[-1], math.prod(process.batch_shape(series.shape[:-1]))
-    block = block_rows(length, _tile_rows(length, process), _BLOCK_SAMPLES)
-    if count < 2 * block:  # Threads would cost more than they save.
-        return _arma_logpdf(series, process)
+    process.batch_shape(series.shape[:-1])
     ar, ma, variance, mean = process
-    return on_all_cores(_of_rows, block, series, ar, ma, variance[..., None], mean[..., None])
+    p, q = ar.shape[-1], ma.shape[-1]
+    parameters: list[Any] = [ar, ma, variance[..., None], mean[..., None]]
+    if process.batch_shape() == () and (rows := on_host(*parameters)):
+        parameters = [np.concatenate(rows)]  # Each argument costs as much as a hundred samples.
+    return run_rows(
+        _arma_logpdf, sizes.likelihood(series.shape[-1], p, q), series, *parameters, p=p
+    )
 
 
-def _tile_rows(length: int, process: Process) -> int:
-    p, q = process.ar.shape[-1], process.ma.shape[-1]
-    return rows_per_tile(row_bytes=8 * length * (8 + q * q) + 32 * max(p, q) ** 2, cpu=_CPU_ROWS)
-
-
-@jax.jit
-def _of_rows(x: Array, ar: Array, ma: Array, variance: Array, mean: Array) -> Array:
-    return _arma_logpdf(x, Process(ar, ma, variance[..., 0], mean[..., 0]))
-
-
-@jax.jit
-def _arma_logpdf(x: Float[Array, "*#batch length"], process: Process) -> Float[Array, "*batch"]:
-    ar, ma, variance, mean = process.broadcast(x.shape[:-1])
-    parameters = jnp.concatenate([ar, ma, variance[..., None], mean[..., None]], axis=-1)
+def _arma_logpdf(
+    x: Float[Array, "*#batch time"], *parts: Array, length: Length, p: int
+) -> Float[Array, "*batch"]:
+    batch = batch_of(*(part.shape[:-1] for part in (x, *parts)))
+    parameters = jnp.concatenate([jnp.broadcast_to(v, (*batch, v.shape[-1])) for v in parts], -1)
     x = jnp.expand_dims(x.astype(float), tuple(range(parameters.ndim - x.ndim)))
-    tile = _tile_rows(x.shape[-1], process)
-    return map_tiles(partial(_logpdf_tile, ar.shape[-1]), tile, x, parameters)[0]
+    tile = sizes.likelihood(x.shape[-1], p, parameters.shape[-1] - p - 2).tile
+    return map_tiles(partial(_logpdf_tile, p, length), tile, x, parameters)[0]
 
 
 def _logpdf_tile(
-    p: int, x: Float[Array, "length tile"], parameters: Float[Array, "size tile"]
+    p: int, length: Length, x: Float[Array, "time tile"], parameters: Float[Array, "size tile"]
 ) -> tuple[Float[Array, " tile"], Int[Array, " tile"]]:
     ar, ma, variance, mean = parameters[:p], parameters[p:-2], parameters[-2], parameters[-1]
     lattice = step_down(monic(-ar))
     exists = lattice.stationary & (variance > 0)
 
     samples = ((jnp.where(jnp.isnan(x), 0, x) - mean[None]) * lax.rsqrt(variance)[None])[:, None]
-    has_gap = jnp.isnan(x.sum(axis=0))
+    has_gap = jnp.isnan(long_sum(x))
 
     def log_density(whitened: Whitened, count: Array | int) -> Array:
         constant = count * (math.log(2 * math.pi) + jnp.log(variance))
@@ -90,11 +86,11 @@ def _logpdf_tile(
 
     @jax.checkpoint  # Otherwise reverse mode would fill this branch's storage even when unused.
     def redo_gaps(value: Array) -> Array:
-        observed = ~jnp.isnan(x)
-        whitened = whiten_with_gaps(ar, ma, lattice, samples, observed)
+        observed = within(~jnp.isnan(x), length)
+        whitened = whiten_with_gaps(ar, ma, lattice, samples, observed, length)
         return jnp.where(has_gap, log_density(whitened, observed.sum(axis=0)), value)
 
-    value = log_density(whiten_complete(ar, ma, lattice, samples), len(x))
+    value = log_density(whiten_complete(ar, ma, lattice, samples, length), length)
     value = lax.cond(has_gap.any(), redo_gaps, lambda value: value, value)
     undefined = jnp.isnan(parameters).any(axis=0)
     value = jnp.where(exists | undefined, value, -jnp.inf)

@@ -3,17 +3,22 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jaxacf.numerics.arguments import real_series
 from jaxacf.numerics.small_matrix import shift, unit_like
 from jaxacf.numerics.status import Status, flag, nan_unless_ok, where_rows
-from jaxacf.series.autoregression import lattice_step, levinson, log_variances, shrinkage, weigh
+from jaxacf.series.autoregression import (
+    lattice_step,
+    log_variances,
+    matching_model,
+    shrinkage,
+    transform_rows,
+    weigh,
+)
 
 
 class LogAreaRatios(NamedTuple):
@@ -48,10 +53,9 @@ def acf_to_lar(acf: Float[ArrayLike, "*batch lags"]) -> LogAreaRatios:
     >>> jaxacf.acf_to_lar([1.0, 0.5]).lar.round(4).tolist()  # log 1, log 3
     [0.0, 1.0986]
     """
-    return _acf_to_lar(real_series(acf, "acf"))
+    return transform_rows(_acf_to_lar, acf, "acf")
 
 
-@jax.jit
 def _acf_to_lar(acf: Float[Array, "*batch lags"]) -> LogAreaRatios:
     first = _acf_to_reflection(acf)
     second = _reflection_to_lar(first.reflection)
@@ -64,12 +68,11 @@ def acf_to_reflection(acf: Float[ArrayLike, "*batch lags"]) -> Reflection:
     >>> jaxacf.acf_to_reflection([2.0, 1.0]).reflection.tolist()
     [2.0, -0.5]
     """
-    return _acf_to_reflection(real_series(acf, "acf"))
+    return transform_rows(_acf_to_reflection, acf, "acf")
 
 
-@jax.jit
 def _acf_to_reflection(acf: Float[Array, "*batch lags"]) -> Reflection:
-    model = levinson(acf)
+    model = matching_model(acf)
     values = jnp.concatenate([acf[..., :1], model.reflection], axis=-1)
     log_jacobian = _to_reflection(*log_variances(acf, model))
     return Reflection(*nan_unless_ok(model.status, (values, log_jacobian)), model.status)
@@ -81,10 +84,9 @@ def reflection_to_lar(reflection: Float[ArrayLike, "*batch lags"]) -> LogAreaRat
     >>> jaxacf.reflection_to_lar([1.0, -0.5]).lar.round(4).tolist()
     [0.0, 1.0986]
     """
-    return _reflection_to_lar(real_series(reflection, "reflection"))
+    return transform_rows(_reflection_to_lar, reflection, "reflection")
 
 
-@jax.jit
 def _reflection_to_lar(values: Float[Array, "*batch lags"]) -> LogAreaRatios:
     power, reflection = values[..., 0], values[..., 1:]
     status = flag(Status.OK, ~jnp.isfinite(values).all(axis=-1), Status.NON_FINITE)
@@ -103,10 +105,9 @@ def lar_to_acf(lar: Float[ArrayLike, "*batch lags"]) -> RecoveredACF:
     >>> jaxacf.lar_to_acf([0.0, 1.0986123]).acf.round(4).tolist()
     [1.0, 0.5]
     """
-    return _lar_to_acf(real_series(lar, "lar"))
+    return transform_rows(_lar_to_acf, lar, "lar")
 
 
-@jax.jit
 def _lar_to_acf(lar: Float[Array, "*batch lags"]) -> RecoveredACF:
     status = flag(Status.OK, ~jnp.isfinite(lar).all(axis=-1), Status.NON_FINITE)
     lar = jnp.where((status == Status.OK)[..., None], lar, 0)

@@ -89,13 +89,13 @@ def test_a_folder_with_other_contents_is_refused(command, cause):
 def test_every_local_device_is_used():
     code = """
 import jax, jaxacf, numpy as np
-from jaxacf.batch.workers import Workers
-used, run = set(), Workers._run
-def spy(self, job):
-    with jax.enable_x64(True):
-        used.update(job[0](job[1].segments, self._window)["acf"].devices())
-    return run(self, job)
-Workers._run = spy
+from jaxacf.runtime import dispatch
+used, finish = set(), dispatch.finish
+def spy(program, arguments):
+    results = finish(program, arguments)
+    used.update(results["acf"].devices())
+    return results
+dispatch.finish = spy
 x = np.sin(np.arange(2_000_000) ** 1.5)
 np.save("acf.npy", jaxacf.extract(x, length=48, order=3, columns="acf", device="cpu")["acf"])
 print(len(used))
@@ -172,7 +172,7 @@ def test_a_sweep_survives_a_killed_worker(cluster):
 
 @pytest.mark.slow
 def test_a_scheduler_that_does_not_answer(monkeypatch):
-    monkeypatch.setattr("jaxacf.batch.executors._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("jaxacf.batch.cluster._CONNECT_SECONDS", 1)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"

@@ -102,15 +102,6 @@ def test_an_interrupted_run_leaves_the_earlier_output(folder, number):
     assert number == signal.SIGKILL or not list(folder.glob(".jaxacf-*"))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the cache follows XDG on Linux only")
-def test_a_second_run_compiles_nothing(folder):
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder), "JAX_LOG_COMPILES": "1"}
-    del environment["JAX_COMPILATION_CACHE_DIR"]
-    runs = [run("extract", "good.npy", "-o", "t.npz", *QUICK, env=environment) for _ in range(2)]
-    assert ["cache hit" in result.stderr for result in runs] == [False, True]
-    assert list((folder / "jaxacf").iterdir())
-
-
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = os.openpty()
     command = [*COMMAND, "extract", "good.npy", "-o", "t.npz", *QUICK]

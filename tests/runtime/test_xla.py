@@ -44,7 +44,7 @@ def test_marked_loops_compile_and_give_the_same_results(random, function, height
     jax.tree.map(partial(assert_allclose, atol=1e-13), program(*inputs), function(*inputs))
 
     kernels = [part for part in program.as_text().split("\n\n") if part.startswith("%kernel")]
-    if jax.default_backend() == "cpu" and jax.__version_info__ < (0, 13):
+    if jax.default_backend() == "cpu":
         assert len(kernels) == ((function, height) != (with_a_sum, 3000))
     # An unused operand aborts XLA only in some layouts of memory, so it is looked for directly.
     for kernel in kernels:

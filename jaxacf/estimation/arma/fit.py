@@ -1,23 +1,29 @@
 """Exact maximum-likelihood ARMA fits."""
 
+from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxacf.estimation.arma.search import Problem, Profile, Series, maximise
 from jaxacf.estimation.arma.starts import starting_lags
 from jaxacf.numerics.arguments import real_series, require_float64, whole_number
 from jaxacf.numerics.descent import Expansion
-from jaxacf.numerics.small_matrix import dot, invert, matvec
+from jaxacf.numerics.small_matrix import dot, invert, matvec, pad_rows
 from jaxacf.numerics.status import Status, first_cause, flag, where_rows
+from jaxacf.runtime import sizes
 from jaxacf.runtime.active_rows import if_any, select_rows
-from jaxacf.runtime.dispatch import block_rows, on_all_cores
+from jaxacf.runtime.dispatch import on_host, run_rows
+from jaxacf.runtime.loops import Length, within
+from jaxacf.runtime.programs import is_traced
 from jaxacf.runtime.tiles import map_tiles
+from jaxacf.runtime.xla import to_device
 from jaxacf.series.acf import centre, standardise
 from jaxacf.series.arma import check_orders
 
@@ -52,7 +58,8 @@ class ARMAFit(NamedTuple):
     @property
     def bic(self) -> Float[Array, "*batch"]:
         """Schwarz's criterion."""
-        return len(self.names) * jnp.log(self.observations.astype(float)) - 2 * self.log_likelihood
+        count = self.observations.astype(float)
+        return len(self.names) * count.__array_namespace__().log(count) - 2 * self.log_likelihood
 
 
 def arma_names(ar_order: int, ma_order: int, *, with_mean: bool = False) -> tuple[str, ...]:
@@ -82,9 +89,26 @@ def fit_arma(
     (('ar1', 'mean', 'noise_variance'), 0.8, 3, 0)
     """
     require_float64("jaxacf.fit_arma")
-    series = real_series(x, "x")
-    p, q = check_fit(series.shape[-1], ar_order, ma_order, fit_mean)
-    return fit_coefficients(series, np.ones((*series.shape[:-1], p + q)), p, bool(fit_mean))
+    (fit,) = fit_orders(real_series(x, "x"), [ar_order], [ma_order], fit_mean).values()
+    return fit
+
+
+def fit_arma_orders(
+    x: Float[ArrayLike, "*batch length"],
+    ar_orders: Iterable[int],
+    ma_orders: Iterable[int] = (0,),
+    *,
+    fit_mean: bool = True,
+) -> dict[tuple[int, int], ARMAFit]:
+    """`fit_arma` for every pair of orders, with one compilation for them all.
+
+    >>> x = jaxacf.simulate_arma(jax.random.key(0), 500, ar=[0.9, -0.5])
+    >>> fits = jaxacf.fit_arma_orders(x, range(5))
+    >>> min(fits, key=lambda orders: fits[orders].bic)
+    (2, 0)
+    """
+    require_float64("jaxacf.fit_arma_orders")
+    return fit_orders(real_series(x, "x"), ar_orders, ma_orders, fit_mean)
 
 
 def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tuple[int, int]:
@@ -100,56 +124,85 @@ def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tupl
     return p, q
 
 
-def fit_coefficients(
-    x: Float[Array, "*batch length"], free: Any, p: int, fit_mean: bool
-) -> ARMAFit:
-    """Fit the coefficients where `free` is 1, and hold the rest at 0. The first p are AR."""
-    gaps = _has_gaps(x)
+def fit_orders(
+    x: Any,
+    ar_orders: Iterable[int],
+    ma_orders: Iterable[int],
+    fit_mean: bool,
+    roomy: bool = False,
+) -> dict[tuple[int, int], ARMAFit]:
+    """Fit every pair as the largest model, with some of its coefficients held at zero.
+
+    With `roomy`, one program serves a single series of nearly any length.
+    """
+    pairs = tuple(check_fit(x.shape[-1], *pair, fit_mean) for pair in product(ar_orders, ma_orders))
+    if not pairs:
+        raise ValueError("there must be at least one AR order and one MA order")
+    most_ar, most_ma = map(max, zip(*pairs, strict=True))
+    (x,) = on_host(x) or (x,)
+    xp, options = x.__array_namespace__(), {"pairs": pairs, "fit_mean": bool(fit_mean)}
 
     def fit(x: Array, gaps: bool) -> ARMAFit:
-        problem = Problem(x.shape[-1], p, free.shape[-1] - p, fit_mean, gaps)
-        block = block_rows(problem.length, problem.block)
-        return on_all_cores(_fit, block, x, free, problem=problem)
+        work = sizes.fit(x.shape[-1], most_ar, most_ma, gaps, len(pairs), roomy)
+        found = run_rows(_fit, work, x, gaps=gaps, **options)
+        return found if is_traced(found) else jax.device_get(found)
 
-    first = if_any(~gaps, partial(fit, x, gaps=False), _unfitted(x, free, p, fit_mean))
-    # The filter that handles gaps also resolves what is too predictable for an AR model's lag sums.
-    redo = gaps | ((first.status == Status.ILL_CONDITIONED) & (free.shape[-1] == p))
+    gaps = xp.isnan(x).any(axis=-1, keepdims=True)
+    all_gaps = not is_traced(gaps) and bool(gaps.all())
+    first = fit(x, gaps=all_gaps)
+    # The filter for gaps also resolves what is too predictable for an AR model's lag sums.
+    redo = (gaps | ((first.status == Status.ILL_CONDITIONED) & (most_ma == 0))) & (not all_gaps)
 
     def refit() -> ARMAFit:
-        second = fit(jnp.where(redo[..., None], x, 0), gaps=True)
+        second = fit(xp.where(redo.any(axis=-1, keepdims=True), x, 0), gaps=True)
         return where_rows(redo, second, first)
 
-    return if_any(redo, refit, first)
+    together = if_any(redo, refit, first)
+    fits = {}
+    for index, (p, q) in enumerate(pairs):
+        own = ARMAFit._make(part[(slice(None),) * (x.ndim - 1) + (index,)] for part in together)
+        kept = [*range(p), *range(most_ar, most_ar + q), *range(-1 - bool(fit_mean), 0)]
+        errors = own.observed_standard_errors[..., kept]
+        fits[p, q] = own._replace(
+            ar=own.ar[..., :p], ma=own.ma[..., :q], observed_standard_errors=errors
+        )
+    return {pair: ARMAFit._make(map(to_device, fit)) for pair, fit in fits.items()}
 
 
-@jax.jit
-def _has_gaps(x: Float[Array, "*batch length"]) -> Bool[Array, "*batch"]:
-    return jnp.isnan(x).any(axis=-1)
+def _fit(
+    x: Float[Array, "*batch time"],
+    length: Length,
+    pairs: tuple[tuple[int, int], ...],
+    fit_mean: bool,
+    gaps: bool,
+) -> ARMAFit:
+    """The fits, with the pairs of orders as a last batch axis."""
+    p, q = map(max, zip(*pairs, strict=True))
+    free = np.array([np.r_[np.arange(p) < ar, np.arange(q) < ma] for ar, ma in pairs], float)
+    kernel = partial(_fit_tile, Problem(length, p, q, fit_mean, gaps))
+    x, free = x.astype(float)[..., None, :], np.expand_dims(free, tuple(range(x.ndim - 1)))
+    if x.size == x.shape[-1] and not isinstance(length, int):
+        # One series is read where it lies by all its searches, and nothing will differentiate it.
+        tile = sizes.fit(x.size * (q == 0 and not gaps), p, q, gaps).tile
+        values, status = map_tiles(partial(kernel, x.reshape(-1, 1)), tile, free)
+    else:
+        values, status = map_tiles(kernel, sizes.fit(x.shape[-1], p, q, gaps).tile, x, free)
+    count = within(~jnp.isnan(x), length, axis=-1).sum(axis=-1, dtype=jnp.int32)
+    return ARMAFit._make((*values, jnp.broadcast_to(count, status.shape), status))
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _unfitted(x: Array, free: Array, p: int, fit_mean: bool) -> ARMAFit:
-    batch, size = x.shape[:-1], free.shape[-1]
-    blanks = [(p,), (size - p,), (), (), (), (size + 1 + fit_mean,)]
-    zeros = [jnp.zeros((*batch, *shape), float) for shape in blanks]
-    return ARMAFit(*zeros, *[jnp.zeros(batch, jnp.int32)] * 2)
-
-
-@partial(jax.jit, static_argnames="problem")
-def _fit(x: Array, free: Array, problem: Problem) -> ARMAFit:
-    values, status = map_tiles(partial(_fit_block, problem), problem.block, x.astype(float), free)
-    return ARMAFit._make((*values, (~jnp.isnan(x)).sum(axis=-1, dtype=jnp.int32), status))
-
-
-def _fit_block(
-    problem: Problem, x: Float[Array, "length tile"], free: Float[Array, "size tile"]
+def _fit_tile(
+    problem: Problem, x: Float[Array, "time #tile"], free: Float[Array, "size tile"]
 ) -> tuple[tuple[Array, ...], Int[Array, " tile"]]:
-    observed = ~jnp.isnan(x)
+    length, lags = problem.length, starting_lags(problem.ar_order, problem.ma_order)
+    x = pad_rows(x, max(len(x), lags + 1))
+    observed = within(~jnp.isnan(x), length)
     count = observed.sum(axis=0)
-    centred, level = centre(x.T, observed.T) if problem.fit_mean else (x.T, 0)
-    lags = starting_lags(problem.ar_order, problem.ma_order, len(x))
-    unit = standardise(jnp.where(observed.T, centred, 0), lags)
-    status = flag(Status.OK, (count < len(x)) & (not problem.gaps), Status.NON_FINITE)
+    centred, level = jnp.where(observed, x, 0).T, jnp.zeros(())
+    if problem.fit_mean:
+        centred, level = centre(centred, length, observed.T)
+    unit = standardise(centred, lags, length=length)
+    status = flag(Status.OK, (count < length) & (not problem.gaps), Status.NON_FINITE)
     status = flag(status, count < free.sum(axis=0) + 1 + problem.fit_mean, Status.TOO_SHORT)
     status = flag(status, jnp.isinf(x).any(axis=0), Status.NON_FINITE)
 

@@ -11,6 +11,9 @@ from jaxtyping import Array, Float
 
 from jaxacf.numerics.arguments import whole_number
 from jaxacf.numerics.small_matrix import outer, pad_rows, shift, toeplitz
+from jaxacf.runtime.dispatch import on_host
+from jaxacf.runtime.loops import Length
+from jaxacf.runtime.programs import run
 from jaxacf.series.arma import (
     Coefficients,
     Process,
@@ -37,7 +40,7 @@ def arma_expected_information(
      [  0.67  50.  ]]
     """
     process = check_process("jaxacf.arma_expected_information", ar, ma, noise_variance)
-    return _information(process, whole_number(length, "length", minimum=1), exact=True)
+    return _at_length(process, length, exact=True)
 
 
 def arma_asymptotic_information(
@@ -51,12 +54,20 @@ def arma_asymptotic_information(
     [[133.33, 0.0], [0.0, 50.0]]
     """
     process = check_process("jaxacf.arma_asymptotic_information", ar, ma, noise_variance)
-    return _information(process, whole_number(length, "length", minimum=1), exact=False)
+    return _at_length(process, length, exact=False)
 
 
-@partial(jax.jit, static_argnames=("length", "exact"))
+def _at_length(process: Process, length: int, exact: bool) -> Array:
+    length = whole_number(length, "length", minimum=1)
+    by_filter = exact and (process.ma.shape[-1] > 0 or length < process.ar.shape[-1])
+    if by_filter and not on_host(*process):
+        return run(_information, process, length=length, exact=exact, by_filter=True)
+    # As a value, the length needs no program of its own.
+    return run(_information, process, np.float64(length), exact=exact, by_filter=by_filter)
+
+
 def _information(
-    process: Process, length: int, exact: bool
+    process: Process, length: Length, exact: bool, by_filter: bool
 ) -> Float[Array, "*batch parameters parameters"]:
     ar, ma, variance, valid = lags_first(process.broadcast())
     batch, size = variance.shape, len(ar) + len(ma)
@@ -64,11 +75,9 @@ def _information(
     if not exact:
         valid &= step_down(monic(ma)).stationary.reshape(batch)
         matrix = jnp.pad(information_rate(ar, ma), [(0, 1), (0, 1), (0, 0)]).at[-1, -1].set(0.5)
-        matrix *= float(length)
-    elif len(ma) == 0 and length >= len(ar):
-        matrix = _from_lag_sums(ar, length)
+        matrix *= length
     else:
-        matrix = _from_filter(ar, ma, length)
+        matrix = _from_filter(ar, ma, length) if by_filter else _from_lag_sums(ar, length)
     # So far the last parameter is the logarithm of the variance.
     units = jnp.concatenate([jnp.ones((size, variance.size)), 1 / variance.reshape(1, -1)])
     matrix = (matrix + matrix.swapaxes(0, 1)) / 2 * outer(units, units)
@@ -95,20 +104,20 @@ def information_rate(
     return jnp.einsum("ij...,jk...,lk...->il...", sylvester, covariance, sylvester)
 
 
-def _from_lag_sums(ar: Float[Array, "p tile"], length: int) -> Float[Array, "size size tile"]:
+def _from_lag_sums(ar: Float[Array, "p tile"], length: Length) -> Float[Array, "size size tile"]:
     """The Hessian of minus the expected log-likelihood."""
     sums = expected_lag_sums(ar_autocovariance(ar, len(ar) + 1), length)
 
     def expected_loss(offset: Float[Array, " size"]) -> Float[Array, " tile"]:
         moved, log_variance = ar + offset[:-1, None], offset[-1]
         gram, log_det = whiten_sums(moved, step_down(monic(-moved)), sums, length)
-        return (float(length) * log_variance + log_det + gram[0, 0] * jnp.exp(-log_variance)) / 2
+        return (length * log_variance + log_det + gram[0, 0] * jnp.exp(-log_variance)) / 2
 
     return jnp.moveaxis(jax.jacfwd(jax.jacfwd(expected_loss))(jnp.zeros(len(ar) + 1)), 0, -1)
 
 
 def _from_filter(
-    ar: Float[Array, "p tile"], ma: Float[Array, "q tile"], length: int
+    ar: Float[Array, "p tile"], ma: Float[Array, "q tile"], length: Length
 ) -> Float[Array, "size size tile"]:
     """Σ_t E[∂prediction ∂prediction'] / variance + ½ ∂log variance ∂log variance'."""
     p, q, size, tile = len(ar), len(ma), state_size(ar, ma), ar.shape[-1]
@@ -127,7 +136,7 @@ def _from_filter(
         return jax.vmap(partial(jax.jvp, function, values), out_axes=(None, 0))(changes)
 
     # The filter's state and its derivatives, stacked, are a linear system driven by the innovation.
-    def step(carry: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], None]:
+    def step(_: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         uncertainty, changes, covariance, total = carry
         (uncertainty, gain, variance), (changes, gain_changes, variance_changes) = differentiate(
             pass_sample, (point, uncertainty), (directions, changes)
@@ -146,8 +155,8 @@ def _from_filter(
             return moved.transpose(2, 3, 0, 1, 4)
 
         noise = drive[:, :, None, None] * (drive * variance[None, None])[None, None]
-        return (uncertainty, changes, propagate(propagate(covariance)) + noise, total), None
+        return uncertainty, changes, propagate(propagate(covariance)) + noise, total
 
     covariance = jnp.zeros((p + q + 1, size, p + q + 1, size, tile))
     first = *differentiate(start, (point,), (directions,)), covariance, covariance[:, 0, :, 0]
-    return lax.scan(step, first, length=length)[0][-1]
+    return lax.fori_loop(0 * length, length, step, first)[-1]

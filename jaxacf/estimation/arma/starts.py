@@ -8,7 +8,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.estimation.arma.information import information_rate
+from jaxacf.numerics.descent import Starts
 from jaxacf.numerics.small_matrix import dot, invert, matvec, outer, pad_rows, shift, unit_like
+from jaxacf.runtime.loops import Length
 from jaxacf.series.autoregression import solve_yule_walker
 from jaxacf.series.lag_sums import LagSums
 from jaxacf.series.lattice import monic, multiply_filters, step_down, step_up
@@ -22,50 +24,54 @@ _CANCELLING = [
 ]
 _RIDGE = 0.1  # The information is singular where a pole and a zero cancel.
 
-Starts = tuple[Float[Array, "starts size tile"], Float[Array, "starts size size tile"]]
 
-
-def starting_lags(ar_order: int, ma_order: int, length: int) -> int:
+def starting_lags(ar_order: int, ma_order: int) -> int:
     """The last lag of the ACF that the starts use."""
-    return min(2 * (ar_order + ma_order) + 10, length - 1) if ma_order else ar_order
+    return 2 * (ar_order + ma_order) + 10 if ma_order else ar_order
 
 
 def yule_walker_start(
-    sums: LagSums, correlation: Float[Array, "lags tile"], free: Float[Array, "p tile"], length: int
+    sums: LagSums,
+    correlation: Float[Array, "lags tile"],
+    free: Float[Array, "p tile"],
+    length: Length,
 ) -> Starts:
     """One point with a rough Hessian, from which the first step is nearly least squares."""
     filter = step_up(solve_yule_walker(correlation)[1] * free)
     energy = dot(filter, matvec(sums.products, filter))
     hessian = sums.products[1:, 1:] * (length / energy)[None, None]
-    return -filter[None, 1:], _among_free(hessian, free)[None]
+    return -filter[1:], _among_free(hessian, free)
 
 
 def spread_starts(
     correlation: Float[Array, "lags tile"], free: Float[Array, "size tile"], p: int, count: Array
 ) -> Starts:
     """A regression, and AR fits of lower order with nearly cancelling factors put in."""
-    size = len(free)
+    size, tile = free.shape
     filter, reflection, variance, _ = solve_yule_walker(correlation)
-
-    def with_factors(poles: list[float], zeros: list[float]) -> Float[Array, "size tile"]:
-        degree = len(poles) - 1
-        lower = step_up(reflection[:p] * shift(free[:p], -degree))
-        ar = -multiply_filters(jnp.array(poles)[:, None], lower)
-        ma = pad_rows(jnp.array(zeros[1:], float)[:, None], size - p) * free[p:]
-        return jnp.concatenate([ar[1:] * free[:p], ma])
-
-    points = [with_factors([1.0], [1.0])]
+    # All the starts go side by side in one tile. The first has no factors.
+    factors = [([1.0], [1.0]), *(pair for pair in _CANCELLING if len(pair[1]) <= size - p + 1)]
+    padded = np.array([[np.pad(f, (0, 3 - len(f))) for f in pair] for pair in factors])
+    poles, zeros = (jnp.repeat(part, tile, axis=-1) for part in padded.transpose(1, 2, 0))
+    degrees = np.repeat([len(pair[0]) - 1 for pair in factors], tile)
+    reflection, all_free, count = (
+        jnp.tile(part, len(factors))
+        for part in (reflection[:p], free, jnp.broadcast_to(count, (tile,)))
+    )
+    kept = np.arange(p)[:, None] + degrees[None] < all_free[:p].sum(axis=0)[None]
+    ar = -multiply_filters(poles, step_up(reflection * kept))[1:]
+    points = jnp.concatenate([ar, pad_rows(zeros[1:], size - p)]) * all_free
     if size > p:
         regressed = _regress(correlation, filter, variance, free, p)
-        points = [jnp.where(step_down(monic(-regressed[:p])).stationary[None], regressed, *points)]
-        points += [with_factors(*pair) for pair in _CANCELLING if len(pair[1]) <= size - p + 1]
+        usable = step_down(monic(-regressed[:p])).stationary
+        points = jnp.hstack(
+            [jnp.where(usable[None], regressed, points[:, :tile]), points[:, tile:]]
+        )
 
-    ar, ma = jnp.split(jnp.stack(points, axis=1), [p])
+    ar, ma = jnp.split(points, [p])
     rate = information_rate(ar, jnp.where(step_down(monic(ma)).stationary[None], ma, 0))
-    hessians = (rate + _RIDGE * np.eye(size)[..., None, None]) * count[None, None, None]
-    return jnp.stack(points), jnp.stack(
-        [_among_free(h, free) for h in jnp.unstack(hessians, axis=2)]
-    )
+    hessians = (rate + _RIDGE * np.eye(size)[..., None]) * count[None, None]
+    return points, _among_free(hessians, all_free)
 
 
 def _regress(

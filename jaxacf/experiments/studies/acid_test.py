@@ -15,6 +15,7 @@ from jaxacf.numerics.arguments import order_below
 from jaxacf.plots.sweep import Measure, Plot
 from jaxacf.projection.j_function import project
 from jaxacf.projection.methods import check_method
+from jaxacf.runtime.programs import run
 from jaxacf.series.arma import simulate_arma
 from jaxacf.series.likelihood import arma_logpdf
 from jaxacf.series.log_area import acf_to_lar
@@ -74,5 +75,5 @@ def held_out_log_likelihood(
     components: int,
 ) -> Float[np.ndarray, " half"]:
     """log J + log g for the odd rows, with g fitted to the even ones. Flagged rows are NaN."""
-    mixture = fit_mixture(key, lar[::2], 1.0 * np.isfinite(log_j[::2]), components)
+    mixture = run(fit_mixture, key, lar[::2], 1.0 * np.isfinite(log_j[::2]), components=components)
     return log_j[1::2] + np.array(mixture.log_density(lar[1::2]))

@@ -1,7 +1,7 @@
 """Estimators beside their Cramér-Rao bounds."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -23,6 +23,7 @@ from jaxacf.estimation.information import expected_information
 from jaxacf.experiments.signals import speech_like
 from jaxacf.experiments.study import Count, Draws, Positive, Row, Study, check_size, with_error
 from jaxacf.plots.sweep import Measure, Plot
+from jaxacf.runtime.programs import run
 from jaxacf.series.arma import arma_acf, simulate_arma
 
 BOUND_PLOT = Plot(
@@ -84,23 +85,22 @@ class GaussianBound(Study):
             means = random.normal(0, self.prior_variance**0.5, self.draws)
             gain = self.length / (self.length + self.noise_variance / self.prior_variance)
             errors = gain * (means + noise.mean(axis=1)) - means
-            bound = _bayesian_bound(key, self.length, self.noise_variance, self.prior_variance)
+            bound = run(
+                _bayesian_bound, key, self.noise_variance, self.prior_variance, length=self.length
+            )
             return _rows(["mean"], errors[:, None], bound)
         variances = noise.var(axis=1, ddof=int(self.estimator == "unbiased"))
         errors = np.column_stack([noise.mean(axis=1), variances - self.noise_variance])
-        return _rows(
-            ["mean", "variance"], errors, _gaussian_bound(self.length, self.noise_variance)
-        )
+        bounds = run(_gaussian_bound, self.noise_variance, length=self.length)
+        return _rows(["mean", "variance"], errors, bounds)
 
 
-@partial(jax.jit, static_argnums=0)
-def _gaussian_bound(length: int, variance: float) -> Float[Array, "2"]:
+def _gaussian_bound(variance: float, length: int) -> Float[Array, "2"]:
     model = GaussianModel(lambda p: p[0] * jnp.ones(length), lambda p: p[1])
     return cramer_rao_bound(expected_information(model, (0.0, variance))).variances
 
 
-@partial(jax.jit, static_argnums=1)
-def _bayesian_bound(key: PRNGKeyArray, length: int, variance: float, prior: float) -> Array:
+def _bayesian_bound(key: PRNGKeyArray, variance: float, prior: float, length: int) -> Array:
     return van_trees_bound(
         GaussianModel(lambda mean: mean * jnp.ones(length), lambda _: variance),
         lambda mean: -(mean**2) / (2 * prior),
@@ -181,15 +181,15 @@ class EchoPathBound(Study):
         path, inputs = _echo_scene(self.far_end, self.taps, self.length, self.signal_seed)
         echo = inputs @ path
         variance = np.mean(echo**2) / 10 ** (self.snr_db / 10)
-        noise = np.array(jax.random.normal(key, (self.length, self.draws)))
+        noise = np.array(run(jax.random.normal, key, shape=(self.length, self.draws)))
         estimates = np.linalg.lstsq(inputs, echo[:, None] + variance**0.5 * noise)[0]
         misalignment = np.sum((estimates - path[:, None]) ** 2, axis=0) / (path @ path)
         error = misalignment.std(ddof=1) / self.draws**0.5
-        bound = float(_echo_bound(path, inputs, variance)) / (path @ path)
+        bound = float(run(_echo_bound, path, inputs, variance)) / (path @ path)
         return [with_error("misalignment", misalignment.mean(), error) | {"bound": bound}]
 
 
-@cache
+@lru_cache(maxsize=4)
 def _echo_scene(far_end: str, taps: int, length: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(seed)
     path = random.standard_normal(taps) * np.exp(-5 * np.arange(taps) / taps)
@@ -199,7 +199,6 @@ def _echo_scene(far_end: str, taps: int, length: int, seed: int) -> tuple[np.nda
     return path, toeplitz(signal, np.zeros(taps))
 
 
-@jax.jit
 def _echo_bound(path: Array, inputs: Array, variance: float) -> Float[Array, ""]:
     model = GaussianModel(lambda taps: inputs @ taps, lambda _: variance)
     return cramer_rao_bound(expected_information(model, path)).variances.sum()

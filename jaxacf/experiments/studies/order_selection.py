@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 from scipy.stats import norm
 
-from jaxacf.estimation.arma.orders import fit_arma_orders
+from jaxacf.estimation.arma.fit import fit_arma_orders
 from jaxacf.experiments.studies.bounds import check_stationary
 from jaxacf.experiments.study import Count, Draws, Positive, Row, Study, check_size, with_error
 from jaxacf.numerics.arguments import order_below

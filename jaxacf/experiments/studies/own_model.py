@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import pkgutil
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -79,7 +78,6 @@ def _as_arrays(parameters: dict[str, Any]) -> Any:
     return as_floats({name: jax.numpy.array(value) for name, value in parameters.items()})
 
 
-@cache  # The same object each time lets cells share their compilations.
 def _model(make: Any, length: int) -> tuple[Any, Any]:
     try:
         with jax.enable_x64(True):

@@ -1,0 +1,191 @@
+"""How much of each job a device takes at a time.
+
+A tile is the rows that a kernel steps through together. On a CPU it should stay in cache, and it
+runs as long as its slowest row. A GPU needs rows enough to hide the launch of each step. A block is
+the tiles of one call, which must take long enough to hide the cost of making it.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from jaxacf.runtime import xla
+from jaxacf.runtime.devices import core_count, default_device, on_cpu
+
+_CPU_BYTES = 2**28
+_GPU_ROWS = 2**16
+_GPU_BLOCK_SAMPLES = 2**23
+_LEAST_LENGTH = 16  # Shorter rows take as long.
+LANES = 16  # Tiles are evened out to a multiple of this, which fills the vector registers.
+STORED_VALUES = 2**18  # for one row of a recursion, in reverse mode
+STREAM_BYTES = 2**29  # for all the blocks that are under way
+
+_SHORT = 2**11  # One series of up to this many samples takes little longer than the call itself.
+_SMALL_BATCH = 2**17  # samples
+_LARGE_BATCH = 2**19
+_ROOMY = 2**21  # samples
+# A loop that stops at run time has only forward derivatives, which suit this many coefficients.
+_FORWARD_ALONE, _FORWARD_IN_BATCHES = 16, 5
+
+
+class Work(NamedTuple):
+    """What one row of a job needs."""
+
+    length: int
+    cpu_rows: int  # the most in a tile
+    sample_bytes: int  # of working memory
+    row_bytes: int = 0  # more, whatever the length
+    block_samples: int = 2**16
+    # For a program that serves many lengths: the buffer's size, given the length and the rows.
+    capacity: Callable[[int, int], int | None] | None = None
+    options: Mapping[str, Any] = xla.ONE_CORE
+    in_place: bool = False  # whether copying the rows would take as long as the job
+
+    @property
+    def tile(self) -> int:
+        """A power of two that suits the default device."""
+        device = default_device()
+        most, memory = self.cpu_rows, _CPU_BYTES
+        if device.platform != "cpu":
+            most, memory = _GPU_ROWS, (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
+        rows = memory // max(self.length * self.sample_bytes + self.row_bytes, 1)
+        return min(most, _power_of_two(rows // 2 + 1))
+
+    @property
+    def block(self) -> int:
+        """The rows of one call."""
+        tile = self.tile
+        if not on_cpu():
+            return min(tile, max(_GPU_BLOCK_SAMPLES // self.length, 1))
+        rows = self.block_samples // max(self.length, _LEAST_LENGTH)
+        return tile * max(rows // tile, 1)
+
+    def block_for(self, count: int) -> int:
+        """The block size that gets through this many rows soonest, out of only a few."""
+        block, cores = self.block, core_count()
+        if self.in_place and count * self.length >= _LARGE_BATCH:
+            # A call costs as much as thousands of these rows, so each core gets few and even ones.
+            return min(_round_up(-(-count // (cores * -(-count // (cores * block))))), count)
+        overhead = block / (256 if self.in_place else 32)  # of one call, in rows
+
+        def cost(size: int) -> float:
+            return -(-count // (size * cores)) * (size + overhead) + overhead * (count > size)
+
+        return (
+            min((block >> n for n in range(0, block.bit_length(), 2)), key=cost) if count > 1 else 1
+        )
+
+
+def _round_up(number: int) -> int:
+    """To one of eight steps in its octave."""
+    return number + -number % max(_power_of_two(number) // 16, 1)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (max(least, 1) - 1).bit_length()
+
+
+def snug(length: int, rows: int) -> int:
+    """For programs that pass over the whole buffer. A large batch wastes an eighth at most."""
+    if rows == 1 or rows * length <= _SMALL_BATCH:
+        return _power_of_two(max(length, _SHORT * (rows == 1)))
+    return _round_up(length)
+
+
+def transform(length: int) -> Work:
+    """A few passes over each row, as in Levinson's recursion or an FFT."""
+    return Work(length, 256, 64, block_samples=2**17)
+
+
+def acf(length: int) -> Work:
+    """Sums of lagged products. A large batch is bound by memory, so it is never padded."""
+    return Work(length, 16, 8, 0, 2**23, _snug_if_small, xla.REGROUP, in_place=True)
+
+
+def suits_numpy(length: int, order: int) -> bool:
+    """Whether NumPy has the ACF of one series before XLA would have started."""
+    return length * max(order + 1, 32) <= 2**19
+
+
+def centred_acf(length: int) -> Work:
+    """The same about the mean, whose subtraction must not be regrouped."""
+    return Work(length, 64, 64, capacity=snug)
+
+
+def _snug_if_small(length: int, rows: int) -> int | None:
+    return snug(length, rows) if rows == 1 or rows * length <= _SMALL_BATCH else None
+
+
+def likelihood(length: int, p: int, q: int) -> Work:
+    """An ARMA likelihood."""
+    return Work(length, 256, 8 * (8 + q * q), 32 * max(p, q) ** 2, 2**18, snug)
+
+
+def ar_estimate(length: int, order: int) -> Work:
+    """Yule-Walker or least squares."""
+    return Work(length, 128, 32, 128 * order**2, 2**18, snug)
+
+
+def evaluation(length: int, p: int, q: int, gaps: bool, shared: bool = False) -> Work:
+    """One likelihood within a fit, given what its Hessian stores. All may share one series."""
+    size = p + q + 1
+    if q == 0 and not gaps:
+        return Work(length, 64, 64, 64 * size**3)
+    state = 2 * max(p * gaps, q) ** 2 + 2 * size + 4
+    stored = min(length * state, STORED_VALUES) + size**3
+    if shared:
+        return Work(0, LANES, 0, 32 * size**2 * (state + size**2))
+    return Work(length, 64, 32, 32 * size * stored)
+
+
+def fit(length: int, p: int, q: int, gaps: bool, pairs: int = 1, roomy: bool = False) -> Work:
+    """One series' fits at some pairs of orders. A roomy buffer serves nearly any length."""
+    by_filter = q > 0 or gaps
+
+    def capacity(length: int, rows: int) -> int | None:
+        if by_filter and p + q > (_FORWARD_ALONE if rows == 1 else _FORWARD_IN_BATCHES):
+            return None
+        if rows > 1:
+            return _power_of_two(length) if by_filter else snug(length, rows)
+        # A fit compiles slowly, and its search stops at the true length, so the steps are large.
+        size = _ROOMY // (1 if by_filter else _power_of_two(pairs)) if roomy else _SHORT
+        while size < length:
+            size *= 8 if size < _ROOMY // 2 else 2
+        return size
+
+    # Searches of unequal length need more series than a tile to fill one.
+    work = (
+        Work(length, 2048, 48, 500 * (p + q) ** 2) if by_filter else evaluation(length, p, q, gaps)
+    )
+    share = _power_of_two(pairs)
+    rows = max(work.cpu_rows // share, 1)
+    return Work(length, rows, work.sample_bytes * share, work.row_bytes * share, capacity=capacity)
+
+
+def saddlepoint(length: int, order: int, method: str) -> Work:
+    """The search behind log J."""
+    if method == "circular":
+        return Work(length, 64, 160, 160 * order**2)
+    # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
+    rows = 32 if length <= 512 else 16 if length <= 2048 else 4
+    return Work(length, rows, 8 * (order + 80), 480 * order**2)
+
+
+def extraction(length: int, order: int, method: str, with_log_j: bool) -> Work:
+    """The columns of a feature table, which are quick unless they need that search."""
+    work = saddlepoint(length, order, method)
+    return work if with_log_j else work._replace(block_samples=2**19)
+
+
+def synthesis(length: int, lags: int) -> Work:
+    """A Markov chain for each signal."""
+    return Work(length + lags, 16, 128 * (lags + 4), block_samples=0)
+
+
+def dense_tile(length: int, forms: int, by_elimination: bool) -> int:
+    """Dense saddlepoints. LAPACK takes one matrix at a time anyway."""
+    return min(Work(length, 32 if by_elimination else 1, 64 * forms * length).tile, 2**12)
+
+
+def users_rows(values: int) -> int:
+    """Calls of a user's function that each take this many values."""
+    return min(max(2**22 // max(values, 1), 1), 256 if on_cpu() else 2**14)
