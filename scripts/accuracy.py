@@ -1,6 +1,6 @@
 """Compare log J with a 120-digit reference on hard segments.
 
-Usage: python scripts/accuracy.py [METHOD ...]
+Usage: python scripts/accuracy.py [--correction] [METHOD ...]
 """
 
 import sys
@@ -61,16 +61,18 @@ def condition_limit(acf: np.ndarray) -> float:
 def main() -> None:
     """Print, for each range of conditioning, the rows flagged and the worst error."""
     jax.config.update("jax_enable_x64", True)
-    methods, outcomes = sys.argv[1:] or ["ar", "white"], defaultdict(list)
+    methods = [word for word in sys.argv[1:] if word != "--correction"] or ["ar", "white"]
+    outcomes, correction = defaultdict(list), "--correction" in sys.argv
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for length, order, count in SHAPES:
             if "circular" in methods and 2 * order > length:
                 continue
             for segments in hard_segments(length, count, seed=length).values():
                 for method in methods:
-                    result = jax.device_get(jaxacf.project(segments, order, method=method))
+                    options = {"order": order, "method": method, "correction": correction}
+                    result = jax.device_get(jaxacf.project(segments, **options))
                     for x, acf, log_j, status in zip(segments, *result, strict=True):
-                        exact = None if status else pool.submit(precise_log_j, x, order, method)
+                        exact = None if status else pool.submit(precise_log_j, x, **options)
                         outcomes[condition_limit(acf)].append((log_j, exact))
     print("| Condition up to | Rows | Flagged | Worst error, nats |\n|---|---|---|---|")
     for most, rows in sorted(outcomes.items()):

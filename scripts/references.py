@@ -1,8 +1,10 @@
 """Slow, plain implementations of log J. They share no code with jaxacf."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal, localcontext
-from itertools import combinations_with_replacement
+from functools import cache
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, toeplitz
@@ -54,10 +56,10 @@ def dense_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
     raise ArithmeticError("no saddlepoint")
 
 
-def precise_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
+def precise_log_j(x: np.ndarray, order: int, method: str = "ar", correction: bool = False) -> float:
     """log J in 120 digits, by banded elimination and finite differences."""
     if method == "circular":
-        return _precise_circular_log_j(x, order)
+        return _precise_circular_log_j(x, order, correction)
     with localcontext(prec=120):
         samples = np.array([Decimal(float(value)) for value in x])
         length, lags = len(x), order + 1
@@ -89,14 +91,15 @@ def precise_log_j(x: np.ndarray, order: int, method: str = "ar") -> float:
                     min(k + 1, 2) * band[: length - k, k] @ (samples[: length - k] * samples[k:])
                     for k in range(lags)
                 )
-                return _assemble(float(energy), float(value), float(log_det), length, order)
+                term = _correction(objective, tilt, hessian) if correction else 0
+                return _assemble(float(energy), float(value), float(log_det), length, order) - term
             while objective(tilt + step) > value - decrement**2 / (4 + 4 * decrement) / 4:
                 step /= 2
             tilt = tilt + step
     raise ArithmeticError("no saddlepoint")
 
 
-def _precise_circular_log_j(x: np.ndarray, order: int) -> float:
+def _precise_circular_log_j(x: np.ndarray, order: int, correction: bool) -> float:
     """The same for the circular ACF, whose forms are diagonal in the DFT."""
     with localcontext(prec=120):
         samples = np.array([Decimal(float(value)) for value in x])
@@ -115,11 +118,34 @@ def _precise_circular_log_j(x: np.ndarray, order: int) -> float:
             gradient, value = weights * sums - relative.sum(axis=0), objective(tilt)
             step, log_det = _solve(relative.T @ relative, -gradient)
             if (decrement := (-step @ gradient).sqrt()) < 1e-8:
-                return _assemble(0, float(value), float(log_det), length, order)
+                term = _correction(objective, tilt, relative.T @ relative) if correction else 0
+                return _assemble(0, float(value), float(log_det), length, order) - term
             while objective(tilt + step) > value - decrement**2 / (4 + 4 * decrement) / 4:
                 step /= 2
             tilt = tilt + step
     raise ArithmeticError("no saddlepoint")
+
+
+def _correction(objective: Callable, tilt: np.ndarray, hessian: np.ndarray) -> float:
+    """The term of order 1/N, from finite differences along directions that whiten the Hessian."""
+    directions: list[np.ndarray] = []
+    for vector in np.eye(len(tilt), dtype=object):
+        vector = vector - sum(d * (d @ hessian @ vector) for d in directions)
+        directions.append(vector / (vector @ hessian @ vector).sqrt())
+    spacing, axes = Decimal("1e-15"), range(len(tilt))
+
+    @cache
+    def derivative(along: tuple[int, ...], moved: tuple[int, ...] = ()) -> Decimal:
+        if not along:
+            return objective(tilt + spacing * sum(directions[axis] for axis in moved))
+        further = tuple(sorted((*moved, along[0])))
+        return (derivative(along[1:], further) - derivative(along[1:], moved)) / spacing
+
+    # The cumulant function is half the objective, so its whitened derivatives are larger.
+    third = [derivative(tuple(sorted(along))) for along in product(axes, repeat=3)]
+    skewness = math.sqrt(2) * np.array(third, float).reshape([len(tilt)] * 3)
+    kurtosis = 2 * float(sum(derivative((a, a, b, b)) for a, b in product(axes, repeat=2)))
+    return kurtosis / 8 - np.sum(np.trace(skewness) ** 2) / 8 - np.sum(skewness**2) / 12
 
 
 def _cosines(length: int) -> np.ndarray:
@@ -177,13 +203,13 @@ def _precision_band(acf: np.ndarray, length: int, width: int = 0) -> np.ndarray:
 
 def _band_log_det(band: np.ndarray) -> Decimal:
     """The log-determinant, or minus infinity where the matrix is not positive definite."""
-    rows, product = band.tolist(), Decimal(1)
+    rows, determinant = band.tolist(), Decimal(1)
     for n, row in enumerate(rows):
         if row[0] <= 0:
             return Decimal("-Infinity")
-        product *= row[0]
+        determinant *= row[0]
         for k, below in enumerate(rows[n + 1 : n + len(row)], 1):
             multiplier = row[k] / row[0]
             for lag, entry in enumerate(row[k:]):
                 below[lag] -= multiplier * entry
-    return product.ln()
+    return determinant.ln()

@@ -7,7 +7,15 @@ import jaxacf
 
 CORE = ["runtime", "numerics", "series", "estimation", "projection"]
 LAYERS = [*CORE, "tables", "signals", "batch", "models", "plots", "experiments", "cli"]
-CORE_MAY_IMPORT = {"jax", "jaxacf", "jaxlib", "jaxtyping", "numpy", "optimistix", *sys.stdlib_module_names}
+CORE_MAY_IMPORT = {
+    "jax",
+    "jaxacf",
+    "jaxlib",
+    "jaxtyping",
+    "numpy",
+    "optimistix",
+    *sys.stdlib_module_names,
+}
 
 
 def imports(path):

@@ -19,7 +19,7 @@ from jaxacf.estimation.parameters import (
     names_of,
 )
 from jaxacf.numerics.arguments import require_float64, whole_number
-from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.closures import run_closure
 from jaxacf.runtime.tiles import map_rows, size_of
 
 
@@ -61,7 +61,7 @@ def van_trees_bound(
     keys = jax.random.split(key, (whole_number(draws, "draws", minimum=2), 2))
 
     model = log_density, log_prior, prior_sampler, sampler, function
-    matrix, slopes, unsuitable = run_snapshot(lambda keys: _average_information(*model, keys), keys)
+    matrix, slopes, unsuitable = run_closure(lambda: _average_information(*model, keys))
     example = prior_sampler(key)
     names = names_of(example)
     if not isinstance(unsuitable, jax.core.Tracer) and unsuitable.any():

@@ -18,6 +18,7 @@ from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import real_array, require_float64
 from jaxacf.numerics.small_matrix import equilibrate, invert
 from jaxacf.numerics.status import Status, flag
+from jaxacf.runtime.closures import run_closure
 from jaxacf.runtime.programs import run
 
 # Both are relative, and apply once every parameter has been scaled to unit information.
@@ -118,7 +119,8 @@ def cramer_rao_bound(
         matrix, names, kind = information.matrix, information.names, information.kind
         if function is not None:
             point = information.parameters
-            targets = function_names(function, point), function_slopes(function, point)
+            slopes = run_closure(lambda: function_slopes(function, point))
+            targets = function_names(function, point), slopes
     elif function is not None:
         raise ValueError("function= needs the parameters' values, which a plain matrix lacks")
     else:

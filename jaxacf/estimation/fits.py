@@ -24,9 +24,10 @@ from jaxacf.estimation.parameters import (
     with_numbers,
 )
 from jaxacf.numerics.arguments import require_float64
+from jaxacf.numerics.derivatives import constant_if_flagged
 from jaxacf.numerics.small_matrix import equilibrate, inverse_root
 from jaxacf.numerics.status import Status, flag
-from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.closures import run_snapshot
 from jaxacf.runtime.tiles import map_rows, size_of
 
 _ROUNDS = 30
@@ -116,7 +117,9 @@ def _dispatch(
 
     def job(numbers: PyTree, data: Any) -> Fit:
         def fit_one(x: Any) -> Fit:
-            return _fit(log_density, log_prior, start_for(numbers, x), x)
+            return constant_if_flagged(
+                lambda: _fit(log_density, log_prior, start_for(numbers, x), x)
+            )
 
         if not batched:
             return fit_one(data)

@@ -21,7 +21,8 @@ from jaxacf.estimation.parameters import (
 )
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
-from jaxacf.runtime.programs import run, run_eagerly
+from jaxacf.runtime.closures import run_closure
+from jaxacf.runtime.programs import run
 
 OBSERVED, EXACT, MONTE_CARLO = "observed", "expected (exact)", "expected (Monte Carlo)"
 
@@ -64,8 +65,8 @@ def score(log_density: LogDensity, parameters: PyTree, x: Any) -> PyTree:
     {'mean': Array(2., dtype=float64)}
     """
     truth = as_floats(parameters)
-    slope = jax.grad(lambda numbers, x: log_density(with_numbers(truth, numbers), x))
-    return run_eagerly(slope, numbers_of(truth), x)
+    slope = jax.grad(lambda numbers: log_density(with_numbers(truth, numbers), x))
+    return run_closure(lambda: slope(numbers_of(truth)))
 
 
 def observed_information(log_density: LogDensity, parameters: PyTree, x: Any) -> Information:
@@ -79,7 +80,7 @@ def observed_information(log_density: LogDensity, parameters: PyTree, x: Any) ->
     rate   1.5
     """
     require_float64("jaxacf.observed_information")
-    matrix = run_eagerly(partial(minus_hessian, log_density), parameters, x)
+    matrix = run_closure(lambda: minus_hessian(log_density, parameters, x))
     return _information(matrix, jnp.zeros_like(matrix), parameters, OBSERVED)
 
 
@@ -103,7 +104,7 @@ def expected_information(
     """
     require_float64("jaxacf.expected_information")
     if sampler is None and isinstance(log_density, GaussianModel):
-        matrix = run_eagerly(log_density.information, parameters)
+        matrix = run_closure(lambda: log_density.information(parameters))
         return _information(matrix, jnp.zeros_like(matrix), parameters, EXACT)
     sampler = sampler_of(log_density, sampler)
     if key is None:
@@ -130,7 +131,8 @@ def sampler_of(log_density: LogDensity, sampler: Sampler | None) -> Sampler:
 
 def flat_score(log_density: LogDensity, parameters: PyTree, x: Any) -> Float[Array, " size"]:
     """The score as one vector."""
-    return flatten(score(log_density, parameters, x))[0]
+    point, unflatten = flatten(parameters)
+    return jax.grad(lambda point: log_density(unflatten(point), x))(point)
 
 
 def minus_hessian(log_density: LogDensity, parameters: PyTree, x: Any) -> Float[Array, "size size"]:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxacf.estimation.parameters import Sampler, as_floats, numbers_of, with_numbers
-from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.estimation.parameters import Sampler, as_floats
+from jaxacf.runtime.closures import run_closure
 from jaxacf.runtime.tiles import map_rows, size_of
 
 FALSE_ALARMS = 1e-3  # for each family of tests together
@@ -36,13 +36,13 @@ def over_draws(
     passes: int = 1,
 ) -> Any:
     """`statistic(parameters, x)` for each key's x. It holds about `passes` copies of x."""
+    truth = as_floats(parameters)
 
-    def job(numbers: PyTree, keys: PRNGKeyArray) -> Any:
-        truth = with_numbers(parameters, numbers)
+    def job() -> Any:
         size = passes * size_of(jax.eval_shape(lambda key: sampler(key, truth), keys[0]))
         return map_rows(lambda key: statistic(truth, sampler(key, truth)), keys, row_size=size)
 
-    return run_snapshot(job, numbers_of(as_floats(parameters)), keys)
+    return run_closure(job)
 
 
 def average(draws: Float[Array, "draws ..."]) -> Average:

@@ -1,12 +1,10 @@
 """What became of each row of a batch."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Int
 
 Tree = TypeVar("Tree")
@@ -80,12 +78,3 @@ def where_rows(rows: Bool[Array, "*batch"], chosen: Tree, other: Any) -> Tree:
         return where(rows.reshape(rows.shape + (1,) * (first.ndim - rows.ndim)), first, second)
 
     return jax.tree.map(choose, chosen, other)
-
-
-def differentiable_if_ok(compute: Callable[..., Any], *arguments: Any) -> Any:
-    """One row's result, which has a `status`. If that is flagged, its derivatives are zero.
-
-    They are zero even by what `compute` closes over, which `where` could not keep from a NaN.
-    """
-    held = lax.stop_gradient(compute(*arguments))
-    return lax.cond(held.status == Status.OK, lambda: compute(*arguments), lambda: held)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +10,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
-from jaxacf.numerics.status import Status, differentiable_if_ok, first_cause, flag, nan_unless_ok
+from jaxacf.numerics.derivatives import constant_if_flagged
+from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.spectrum import Spectrum, SpectrumProjection
-from jaxacf.runtime.snapshot import run_snapshot
+from jaxacf.runtime.closures import run_closure
 from jaxacf.runtime.tiles import map_rows
 
 Stage = Callable[[Any], Sequence[Any]]  # Its result starts with features, log J and a status.
@@ -93,8 +93,8 @@ def invertible(function: Callable[[Array], Array]) -> Callable[[Any], Features]:
         return Features(values, nan_unless_ok(status, log_j), status)
 
     def apply(rows: Float[Array, "*batch size"]) -> Features:
-        flat = rows.reshape(-1, rows.shape[-1])
-        found = map_rows(partial(differentiable_if_ok, with_jacobian), flat)
+        flat = jnp.reshape(rows, (-1, rows.shape[-1]))
+        found = map_rows(lambda row: constant_if_flagged(lambda: with_jacobian(row)), flat)
         return jax.tree.map(lambda part: part.reshape(rows.shape[:-1] + part.shape[1:]), found)
 
-    return lambda features: run_snapshot(apply, real_series(features, "features"))
+    return lambda features: run_closure(lambda: apply(real_series(features, "features")))

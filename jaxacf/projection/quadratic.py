@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import real_array, real_series, require_float64
+from jaxacf.numerics.derivatives import constant_if_flagged
 from jaxacf.numerics.rounding import EPSILON, MARGIN
 from jaxacf.numerics.small_matrix import dot, eliminate, equilibrate, inverse_root
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok, where_rows
@@ -81,12 +82,9 @@ def _quadratic_logpdf(
     covariance: Float[Array, "..."],
     correction: bool,
 ) -> LogDensity:
-    quadratic, linear, constant, status = _whiten_samples(
-        quadratic, linear, constant, mean, covariance
+    quadratic, linear, constant, root, log_det, status = constant_if_flagged(
+        lambda: _standardise(*_whiten_samples(quadratic, linear, constant, mean, covariance))
     )
-    status = flag(status, _dependent(quadratic, linear), Status.DEPENDENT_FORMS)
-    root, log_det = _whiten_forms(quadratic, linear)
-    quadratic, linear = jnp.tensordot(root, quadratic, (0, 0)), root.T @ linear
     status = flag(status, ~jnp.isfinite(z).all(axis=-1), Status.NON_FINITE)
     standard = jnp.matmul(
         where_rows(status == Status.OK, z, 0) - lax.broadcast(constant, z.shape[:-1]), root
@@ -147,13 +145,17 @@ def _dependent(quadratic: Array, linear: Array) -> Bool[Array, ""]:
     return ~(pivots > _DEPENDENT).all() | (len(linear) > len(point))
 
 
-def _whiten_forms(quadratic: Array, linear: Array) -> tuple[Float[Array, "forms forms"], Array]:
-    """The map that decorrelates the forms, and log det of their covariance."""
-    quadratic, linear, size = _unit_forms(quadratic, linear)
-    covariance = 2 * jnp.einsum("mij,nij->mn", quadratic, quadratic) + linear @ linear.T
+def _standardise(
+    quadratic: Array, linear: Array, constant: Array, status: Array
+) -> tuple[Array, ...]:
+    """Uncorrelated forms, the map that makes them so, and log det of the given ones' covariance."""
+    status = flag(status, _dependent(quadratic, linear), Status.DEPENDENT_FORMS)
+    matrices, vectors, size = _unit_forms(quadratic, linear)
+    covariance = 2 * jnp.einsum("mij,nij->mn", matrices, matrices) + vectors @ vectors.T
     # The density does not depend on which map is used, so the map needs no derivative.
     root, pivots = inverse_root(lax.stop_gradient(covariance)[..., None])
-    return root[..., 0] / size[:, None], jnp.log(pivots).sum() + 2 * jnp.log(size).sum()
+    root, log_det = root[..., 0] / size[:, None], jnp.log(pivots).sum() + 2 * jnp.log(size).sum()
+    return jnp.tensordot(root, quadratic, (0, 0)), root.T @ linear, constant, root, log_det, status
 
 
 def _start(forms: _Standard) -> tuple[Array, Array]:

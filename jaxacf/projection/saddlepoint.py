@@ -20,6 +20,8 @@ from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import dot, inverse_root, invert, matvec
 from jaxacf.runtime.tiles import tile_jacobian
 
+_AMPLIFIED = 3  # Against extended precision, the correction multiplies log det's error by this.
+
 
 class Saddlepoint(NamedTuple):
     """A log-density, which still lacks log |det ∂λ/∂point|, and the search behind it."""
@@ -30,10 +32,15 @@ class Saddlepoint(NamedTuple):
 
 def saddlepoint(family: Objective, parameters: Any, correction: bool) -> Saddlepoint:
     """Approximate the density for each row of a tile."""
+    if correction:
+        allowed = family.tolerance
+        family = family._replace(tolerance=lambda given: allowed(given) / (_AMPLIFIED + 1))
     minimum = minimise(family, parameters)
     value = gaussian_log_density(minimum.value, minimum.log_det_hessian, len(minimum.point))
     if correction:
-        value += _first_order_correction(family, parameters, minimum.point)
+        term, error = _first_order_correction(family, parameters, minimum.point)
+        value += term
+        minimum = minimum._replace(log_det_error=_AMPLIFIED * minimum.log_det_error + error)
     return Saddlepoint(value, minimum)
 
 
@@ -63,8 +70,8 @@ def by_autodiff(
 
 def _first_order_correction(
     family: Objective, parameters: Any, point: Float[Array, "size tile"]
-) -> Float[Array, " tile"]:
-    """The term of order 1/N, from the Hessian's first two derivatives along whitened directions."""
+) -> tuple[Float[Array, " tile"], Float[Array, " tile"]]:
+    """The term of order 1/N and its error, from the Hessian's whitened derivatives."""
 
     def hessian(point: Array) -> Array:
         return family.hessian(parameters, family.evaluate(parameters, point).factors)[0]
@@ -74,14 +81,21 @@ def _first_order_correction(
     def whiten(matrix: Float[Array, "size size tile"]) -> Array:
         return jnp.einsum("iat,ijt,jbt->abt", root, matrix, root)
 
-    def along(direction: Float[Array, "size tile"]) -> Array:
+    def along(direction: Float[Array, "size tile"]) -> tuple[Array, Array]:
         def slope(point: Array) -> Array:
             return jax.jvp(hessian, (point,), (direction,))[1]
 
         third, fourth = map(whiten, jax.jvp(slope, (point,), (direction,)))
-        return (jnp.trace(fourth) - jnp.trace(third) ** 2) / 4 - (third**2).sum(axis=(0, 1)) / 6
+        return third, jnp.diagonal(fourth).T
 
-    return lax.map(along, root.swapaxes(0, 1)).sum(axis=0)
+    third, fourth = lax.map(along, root.swapaxes(0, 1))
+    skewness = (jnp.trace(third, axis1=1, axis2=2) ** 2).sum(axis=0) / 4 + (third**2).sum(
+        axis=(0, 1, 2)
+    ) / 6
+    # Both are symmetric in truth. Each entry rounds differently, so their asymmetry is their error.
+    squares = (abs(third) * abs(third - third.swapaxes(0, 1))).sum(axis=(0, 1, 2))
+    error = squares + abs(fourth - fourth.swapaxes(0, 1)).sum(axis=(0, 1))
+    return fourth.sum(axis=(0, 1)) / 4 - skewness, lax.stop_gradient(error)
 
 
 def newton_gain(

@@ -3,9 +3,7 @@
 import gc
 import itertools
 import threading
-import time
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,8 +16,9 @@ from jaxacf.runtime import store, xla
 from jaxacf.runtime.fork import check_not_forked
 
 # Programs are measured in the equations of their jaxprs. An ARMA fit has a few thousand.
-MOST_EQUATIONS = 2**16
-_LEAST_EQUATIONS = 64  # Even the smallest program holds this much.
+MOST_EQUATIONS = 2**17
+_LEAST_EQUATIONS = 128  # Even the smallest program holds this much.
+_DERIVED = 4  # A traced program also holds its derivatives, and whatever JAX compiles of them.
 # Linux allows 65,530 by default, and LLVM crashes when they run out.
 MOST_MAPPINGS = 40_000
 FLOAT64_ADVICE = 'Before making any array, run: jax.config.update("jax_enable_x64", True)'
@@ -35,7 +34,6 @@ class _Entry:
 
 _entries: dict[Hashable, _Entry] = {}
 _uses = itertools.count()
-_last_inspection = 0.0
 
 
 def run(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> Any:
@@ -49,7 +47,8 @@ def run(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> An
     def build() -> tuple[Any, int]:
         # A function of its own, since JAX keeps what it makes of one for as long as that lives.
         jitted = jax.jit(partial(function), static_argnames=tuple(static))
-        return jitted, len([*xla.equations(jitted.trace(*arguments, **static).jaxpr)])
+        steps = xla.equations(jitted.trace(*arguments, **static).jaxpr)
+        return jitted, _DERIVED * len(list(steps))
 
     jitted = _cached(("traced", *_key(function, arguments, static)), build)
     return _cross(jitted(*_cross(arguments), **static))
@@ -95,13 +94,6 @@ def finish(program: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return results
 
 
-def run_eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a user's function as it is, since it may branch on values, with the same safeguards."""
-    check_not_forked()
-    _make_room()
-    return jax.block_until_ready(function(*jax.tree.map(_detach, arguments)))
-
-
 def _key(function: Any, arguments: tuple[Any, ...], static: Mapping[str, Any]) -> tuple[Any, ...]:
     check_not_forked()
     leaves, tree = jax.tree.flatten(arguments)
@@ -110,11 +102,12 @@ def _key(function: Any, arguments: tuple[Any, ...], static: Mapping[str, Any]) -
 
 
 def _kind(leaf: Any) -> tuple[Any, ...]:
-    if isinstance(leaf, np.ndarray | np.generic | jax.core.Tracer):
-        return leaf.shape, leaf.dtype
-    if isinstance(leaf, jax.Array):
-        return leaf.shape, leaf.dtype, *([leaf.sharding] if leaf.committed else ())
-    return (type(leaf),)
+    if isinstance(leaf, int | float) and not isinstance(leaf, np.generic):
+        return (type(leaf),)
+    placed = (
+        type(leaf) is not np.ndarray and not is_traced(leaf) and getattr(leaf, "committed", False)
+    )
+    return leaf.shape, leaf.dtype, leaf.sharding if placed else None
 
 
 def _cached(key: Hashable, build: Callable[[], tuple[Any, int]]) -> Any:
@@ -123,39 +116,42 @@ def _cached(key: Hashable, build: Callable[[], tuple[Any, int]]) -> Any:
     if entry.program is None:
         with entry.building:  # Threads that want the same program wait for one compilation.
             if entry.program is None:
-                _make_room()
+                make_room()
                 entry.program, entry.equations = build()
     return entry.program
 
 
-def _make_room() -> None:
+def make_room() -> None:
     """Forget the programs that were used longest ago, once they hold too much."""
-    global _last_inspection
-    held, excess = 0, []
+    _keep_newest(MOST_EQUATIONS)
+    if _mappings() > MOST_MAPPINGS:
+        _keep_newest(sum(entry.equations for entry in _entries.copy().values()) // 2)
+        gc.collect()
+        if _mappings() > MOST_MAPPINGS:  # JAX itself keeps its eager operations, among others.
+            jax.clear_caches()
+
+
+def _keep_newest(equations: int) -> None:
     for key, entry in sorted(_entries.copy().items(), key=lambda item: -item[1].last_use):
-        excess += [key] * (held > MOST_EQUATIONS)
-        held += _LEAST_EQUATIONS + entry.equations
-    # Only JAX knows of its eager operations, and of the derivatives of traced programs.
-    if time.monotonic() > _last_inspection + 1:
-        _last_inspection = time.monotonic()
-        with suppress(OSError):
-            if Path("/proc/self/maps").read_bytes().count(b"\n") > MOST_MAPPINGS:
-                _entries.clear()
-                jax.clear_caches()
-                gc.collect()
-    for key in excess:
-        _entries.pop(key, None)
+        if equations < 0:
+            _entries.pop(key, None)
+        equations -= _LEAST_EQUATIONS + entry.equations
+
+
+def _mappings() -> int:
+    listing = Path("/proc/self/maps")
+    return listing.read_bytes().count(b"\n") if listing.exists() else 0
 
 
 def _cross(tree: Any) -> Any:
     """Pass values into or out of a traced program."""
     boundary = _boundaries[jax.enable_x64.value]
     return jax.tree.map(
-        lambda leaf: boundary(leaf) if isinstance(leaf, jax.core.Tracer) else _detach(leaf), tree
+        lambda leaf: boundary(leaf) if isinstance(leaf, jax.core.Tracer) else detach(leaf), tree
     )
 
 
-def _detach(leaf: Any) -> Any:
+def detach(leaf: Any) -> Any:
     """A value that no longer depends on the caller's memory."""
     return leaf.copy() if isinstance(leaf, np.ndarray) else jax.block_until_ready(leaf)
 
@@ -168,4 +164,4 @@ def _check_still_float64() -> None:
         )
 
 
-_boundaries = xla.watched(lambda: None, _detach), xla.watched(_check_still_float64, _detach)
+_boundaries = xla.watched(lambda: None, detach), xla.watched(_check_still_float64, detach)

@@ -18,8 +18,14 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from jaxacf.runtime.devices import as_here, default_device, on_cpu
 
-# For every program. This library confuses log1p(k) with log1p(-k) in large sums.
-SAFE: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+_NEW_EMITTERS = "xla_cpu_use_fusion_emitters"
+# For every program.
+SAFE: dict[str, Any] = {
+    # This library confuses log1p(k) with log1p(-k) in large sums.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # The older emitters compile a third faster, in half the memory and a third of the mappings.
+    _NEW_EMITTERS: False,
+}
 # For a block of rows, whose program shares the CPU's cores with copies of itself.
 ONE_CORE = SAFE | {
     # An FFT that waited for help from XLA's busy pool could wait forever.
@@ -27,8 +33,6 @@ ONE_CORE = SAFE | {
     # Higher levels unroll the loops, which takes longer to compile and runs no faster.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
-    # The older emitters compile a third faster, into a third as many memory mappings.
-    "xla_cpu_use_fusion_emitters": False,
 }
 # Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.
 _FAST_MATH = {"xla_cpu_enable_fast_math": True} | {
@@ -59,7 +63,10 @@ def compile_program(function: Callable[..., Any], arguments: Any, options: Any) 
     small program for one core becomes one kernel, if that compiles.
     """
     traced = jax.jit(function).trace(*arguments)
-    names = [step.primitive.name for step in equations(traced.jaxpr)]
+    steps = list(equations(traced.jaxpr))
+    names = [step.primitive.name for step in steps]
+    if options is SAFE and any(map(_is_large_scatter, steps)):
+        return compile_with(traced.lower(), SAFE | {_NEW_EMITTERS: True}), len(steps)
     if (
         options is not SAFE
         and on_cpu()
@@ -81,6 +88,11 @@ def compile_program(function: Callable[..., Any], arguments: Any, options: Any) 
         with suppress(Exception):
             return compile_with(jax.jit(whole).lower(*arguments), options), len(names)
     return compile_with(traced.lower(), options), len(names)
+
+
+def _is_large_scatter(step: Any) -> bool:
+    """The older emitters would make a slow loop of it."""
+    return "scatter" in step.primitive.name and step.invars[1].aval.size >= _LIBRARY_SUM
 
 
 def compile_with(lowered: Any, options: Mapping[str, Any]) -> Any:

@@ -73,7 +73,8 @@ def _information(
     batch, size = variance.shape, len(ar) + len(ma)
     ar, ma = ar.reshape(len(ar), variance.size), ma.reshape(len(ma), variance.size)
     if not exact:
-        valid &= step_down(monic(ma)).stationary.reshape(batch)
+        invertible = step_down(monic(ma)).stationary
+        valid, ma = valid & invertible.reshape(batch), jnp.where(invertible[None], ma, 0)
         matrix = jnp.pad(information_rate(ar, ma), [(0, 1), (0, 1), (0, 0)]).at[-1, -1].set(0.5)
         matrix *= length
     else:
