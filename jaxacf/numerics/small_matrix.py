@@ -12,8 +12,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-_TERMS = 8
-
 
 class Elimination(NamedTuple):
     """Rows of A = L diag(pivots) L', with right-hand sides reduced to diag(pivots)⁻¹ L⁻¹ b."""
@@ -53,14 +51,6 @@ def log_product(pivots: Float[Array, "rows tile"]) -> Float[Array, " tile"]:
     padded = lax.pad(pivots, 1.0, [(0, -len(pivots) % 8, 0), (0, 0, 0)])
     groups = jnp.unstack(jnp.where(padded > 0, padded, jnp.nan).reshape(8, -1, pivots.shape[1]))
     return jnp.log(reduce(lax.mul, groups)).sum(axis=0)
-
-
-def long_sum(values: Float[Array, "rows *tile"]) -> Float[Array, "*tile"]:
-    """The sum over a long first axis. XLA vectorises its own only along the last."""
-    while len(values) > _TERMS:
-        padded = pad_rows(values, len(values) + -len(values) % _TERMS)
-        values = reduce(lax.add, jnp.split(padded, _TERMS))
-    return values.sum(axis=0)
 
 
 def dot(

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Shaped
 from numpy.lib.stride_tricks import as_strided
 
 from jaxacf.runtime import xla
@@ -43,34 +43,33 @@ def run_rows(
     if not count:
         return run(function, *inputs, **static)
 
-    wrapped = {"function": function, **static}
+    wrapped = static | {"function": function}
 
     def call(first: np.ndarray, *others: np.ndarray) -> Any:
         if capacity:
-            arguments = np.array(length), _filled(first, capacity), *others
-            return run_compiled(_with_length, arguments, work.options, wrapped)
+            first = _filled(first, (*first.shape[:-1], capacity))
+            return run_compiled(
+                _with_length, (np.array(length), first, *others), work.options, wrapped
+            )
         if work.in_place and first.flags.c_contiguous:
-            where = wrapped | {"shape": first.shape}
-            return run_compiled(_read_in_place, (_from_alignment(first),), work.options, where)
+            arguments, layout = (_from_alignment(first), *others), {"shape": first.shape}
+            return run_compiled(_read_in_place, arguments, work.options, wrapped | layout)
         return run_compiled(function, (first, *others), work.options, static)
 
-    if not batch:
-        return call(*rows)
-    size = work._replace(length=capacity or work.length).block_for(count)
+    size = work._replace(length=capacity or work.length).block_for(count) if batch else 1
     views = [
         v if v.shape[:-1] == batch else np.broadcast_to(v, (*batch, v.shape[-1])) for v in rows
     ]
+    if batch in ((), (size,)):
+        return call(*views)
     views = [v.reshape(count, v.shape[-1]) if v.flags.c_contiguous else v for v in views]
 
     def take(view: np.ndarray, start: int) -> np.ndarray:
-        if view.ndim == 2 and size <= count:
-            return view[start : start + size]
-        # Copies of the last row fill up a batch that is smaller than its block.
-        index = np.arange(start, start + size).clip(max=count - 1)
-        return view[np.unravel_index(index, view.shape[:-1])]
+        index: Any = slice(start, start + size)
+        if view.ndim > 2:
+            index = np.unravel_index(np.arange(start, min(start + size, count)), batch)
+        return _filled(view[index], (size, view.shape[-1]))
 
-    if batch == (size,):
-        return call(*views)
     return _in_blocks(lambda start: call(*(take(view, start) for view in views)), batch, size)
 
 
@@ -83,7 +82,7 @@ def _in_blocks(block_from: Callable[[int], Any], batch: tuple[int, ...], size: i
         parts, layout = jax.tree.flatten(block_from(start - overlap))
         for index, part in enumerate(map(np.asarray, parts)):
             if index not in results:
-                results.setdefault(index, _aligned((count, *part.shape[1:]), part.dtype))
+                results.setdefault(index, xla.aligned((count, *part.shape[1:]), part.dtype))
             results[index][start : start + size] = part[overlap:count]
         return layout
 
@@ -113,11 +112,12 @@ def _with_length(length: Array, *inputs: Array, function: Any, **static: Any) ->
     return function(*inputs, length=length, **static)
 
 
-def _filled(x: Float[np.ndarray, "*rows length"], capacity: int) -> np.ndarray:
-    if capacity == x.shape[-1]:
+def _filled(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The values, and then zeros up to this shape."""
+    if shape == x.shape:
         return x
-    buffer = np.zeros((*x.shape[:-1], capacity), x.dtype)
-    buffer[..., : x.shape[-1]] = x
+    buffer = xla.aligned(shape, x.dtype, np.zeros)
+    buffer[tuple(map(slice, x.shape))] = x
     return buffer
 
 
@@ -130,14 +130,8 @@ def _from_alignment(x: np.ndarray) -> np.ndarray:
     return as_strided(first, (before + x.size,), (x.itemsize,))
 
 
-def _read_in_place(values: Array, function: Any, shape: tuple[int, ...], **static: Any) -> Any:
-    return function(values[-math.prod(shape) :].reshape(shape), **static)
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + xla.ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % xla.ALIGNMENT :][:size].view(dtype).reshape(shape)
+def _read_in_place(values: Array, *others: Array, function: Any, shape: Any, **static: Any) -> Any:
+    return function(values[-math.prod(shape) :].reshape(shape), *others, **static)
 
 
 class Workers:

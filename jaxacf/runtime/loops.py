@@ -52,3 +52,22 @@ def within(values: Array, length: Length, axis: int = 0) -> Array:
         return values
     index = lax.broadcasted_iota(jnp.int32, values.shape, axis % values.ndim)
     return lax.select(index < length, values, jnp.zeros_like(values))
+
+
+def by_sample(function: Callable[[Array], Any], x: Array, length: Length) -> tuple[Array, Array]:
+    """`function(x)`, which gives a value for each sample and a sum over them, up to `length`.
+
+    Besides sparing the rest of the buffer, the loop keeps XLA's estimate of the work under the
+    1,000 operations at which it wakes a thread, which takes longer than a short series.
+    """
+    if isinstance(length, int):
+        return function(x)
+
+    def step(t: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        value, term = function(lax.dynamic_slice_in_dim(x, t, 1, allow_negative_indices=False))
+        values = lax.dynamic_update_slice_in_dim(
+            found[0], value, t, 0, allow_negative_indices=False
+        )
+        return values, found[1] + term
+
+    return lax.fori_loop(0, length, step, jax.tree.map(jnp.zeros_like, jax.eval_shape(function, x)))

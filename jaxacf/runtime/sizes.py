@@ -24,7 +24,7 @@ _SMALL_BATCH = 2**17  # samples
 _LARGE_BATCH = 2**19
 _ROOMY = 2**21  # samples
 # A loop that stops at run time has only forward derivatives, which suit this many coefficients.
-_FORWARD_ALONE, _FORWARD_IN_BATCHES = 16, 5
+_FORWARD_ALONE, _FORWARD_IN_BATCHES = 16, 4
 
 
 class Work(NamedTuple):
@@ -86,7 +86,7 @@ def _power_of_two(least: int) -> int:
 
 def snug(length: int, rows: int) -> int:
     """For programs that pass over the whole buffer. A large batch wastes an eighth at most."""
-    if rows == 1 or rows * length <= _SMALL_BATCH:
+    if rows * length <= _SMALL_BATCH:
         return _power_of_two(max(length, _SHORT * (rows == 1)))
     return _round_up(length)
 
@@ -106,9 +106,9 @@ def suits_numpy(length: int, order: int) -> bool:
     return length * max(order + 1, 32) <= 2**19
 
 
-def centred_acf(length: int) -> Work:
-    """The same about the mean, whose subtraction must not be regrouped."""
-    return Work(length, 64, 64, capacity=snug)
+def mean(length: int) -> Work:
+    """One sum, which must not be regrouped."""
+    return acf(length)._replace(options=xla.ONE_CORE)
 
 
 def _snug_if_small(length: int, rows: int) -> int | None:
@@ -117,7 +117,7 @@ def _snug_if_small(length: int, rows: int) -> int | None:
 
 def likelihood(length: int, p: int, q: int) -> Work:
     """An ARMA likelihood."""
-    return Work(length, 256, 8 * (8 + q * q), 32 * max(p, q) ** 2, 2**18, snug)
+    return Work(length, 64, 8 * (8 + q * q), 32 * max(p, q) ** 2, 2**18, snug)
 
 
 def ar_estimate(length: int, order: int) -> Work:

@@ -24,7 +24,7 @@ from jaxacf.runtime.xla import equations, with_whole_loops
 # Maps inputs (size, tile) to a pytree of values (..., tile) and a status (tile,), which is 0 if ok.
 Kernel = Callable[..., tuple[Any, Array]]
 
-_REVERSE_COST = 5  # With its compiling, a reverse pass costs about this many forward ones.
+_REVERSE_COST = 4  # With its compiling, a reverse pass costs about this many forward ones.
 _WIDEST_JACOBIAN = 64  # on its shorter side
 _LAPACK = {"cholesky", "eig", "eigh", "lu", "qr", "svd", "triangular_solve"}
 

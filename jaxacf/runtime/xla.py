@@ -3,6 +3,7 @@
 Each is probed, and where it is missing the library is slower but gives the same results.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -33,12 +34,16 @@ ONE_CORE = SAFE | {
     # Higher levels unroll the loops, which takes longer to compile and runs no faster.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
+    # This pass splits sums into slow windows, for an accuracy that only float32 needs.
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 # Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.
 _FAST_MATH = {"xla_cpu_enable_fast_math": True} | {
     f"xla_cpu_fast_math_honor_{what}": True for what in ("nans", "infs", "division", "functions")
 }
-REGROUP = ONE_CORE | _FAST_MATH | {"xla_backend_optimization_level": 3}
+REGROUP = (
+    ONE_CORE | _FAST_MATH | {"xla_backend_optimization_level": 3, "xla_disable_hlo_passes": ""}
+)
 
 ALIGNMENT = 64  # JAX reads a NumPy array in place only if it starts at a multiple of these bytes.
 
@@ -117,6 +122,14 @@ def _on_a_thread(work: Callable[[], Any]) -> Any:
 def has_started() -> bool:
     """Whether JAX has started its threads."""
     return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype, make: Any = np.empty) -> np.ndarray:
+    """A new array that JAX need not copy, unless it is so small that copying is quicker."""
+    if (count := math.prod(shape)) <= 2**12:
+        return make(shape, dtype)
+    memory = make(count + ALIGNMENT, dtype)
+    return memory[-memory.ctypes.data % ALIGNMENT // dtype.itemsize :][:count].reshape(shape)
 
 
 def to_device(x: Any) -> Any:

@@ -1,7 +1,7 @@
 """The biased sample autocorrelation."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -46,20 +46,23 @@ def autocorrelation(
     series = real_series(x, "x")
     length = series.shape[-1]
     order = order_below(order, length)
-    alone = series.size == length and not demean and sizes.suits_numpy(length, order)
-    if alone and (rows := on_host(series)):
+    if series.size == length and sizes.suits_numpy(length, order) and (rows := on_host(series)):
         row = rows[0].ravel()
+        if demean:
+            with np.errstate(all="ignore"):
+                row = centre(row, length)[0]
         longer = np.concatenate((row, row[:order] if circular else np.zeros(order, row.dtype)))
-        acf = np.correlate(longer, row) / length
+        acf = (np.correlate(longer, row) / length).astype(series.dtype, copy=False)
         return to_device(acf[(None,) * (series.ndim - 1)])
-    function, work = (_demeaned_acf, sizes.centred_acf) if demean else (biased_acf, sizes.acf)
-    return run_rows(function, work(length), series, order=order, circular=bool(circular))
+    options: Any = {"order": order, "circular": bool(circular)}
+    if not demean:
+        return run_rows(biased_acf, sizes.acf(length), series, **options)
+    mean = run_rows(_mean_terms, sizes.mean(length), series)
+    return run_rows(_demeaned_acf, sizes.acf(length), series, *mean, **options)
 
 
-def _demeaned_acf(
-    x: Float[Array, "*batch size"], length: Length, order: int, circular: bool
-) -> Float[Array, "*batch lags"]:
-    return biased_acf(centre(x.astype(float), length)[0], length, order, circular).astype(x.dtype)
+def _demeaned_acf(x: Array, origin: Array, rest: Array, length: Length, **options: Any) -> Array:
+    return biased_acf(within(x - origin - rest, length, -1), length, **options).astype(x.dtype)
 
 
 def biased_acf(
@@ -98,17 +101,21 @@ def centre(
     observed: Bool[Array, "*batch size"] | None = None,
 ) -> tuple[Float[Array, "*batch size"], Float[Array, "*batch"]]:
     """The observed samples less their mean, with zeros elsewhere, and that mean."""
+    origin, rest = _mean_terms(x, length, observed)
+    return _kept(x - origin - rest, length, observed), (origin + rest)[..., 0]
+
+
+def _mean_terms(x: Array, length: Length, observed: Array | None = None) -> tuple[Array, Array]:
     # Measuring from a sample makes a constant exactly zero, and keeps offsets out of the sum.
-    origin, count = x[..., :1], length
+    origin, count = x[..., :1].astype(float), length
     if observed is not None:
         origin = jnp.take_along_axis(x, observed.argmax(axis=-1, keepdims=True), axis=-1)
         count = observed.sum(axis=-1, keepdims=True)
+    return origin, _kept(x - origin, length, observed).sum(axis=-1, keepdims=True) / count
 
-    def kept(x: Array) -> Array:
-        return within(x, length, axis=-1) if observed is None else jnp.where(observed, x, 0)
 
-    rest = kept(x - origin).sum(axis=-1, keepdims=True) / count
-    return kept(x - origin - rest), (origin + rest)[..., 0]
+def _kept(x: Array, length: Length, observed: Array | None) -> Array:
+    return within(x, length, axis=-1) if observed is None else jnp.where(observed, x, 0)
 
 
 class Standardised(NamedTuple):

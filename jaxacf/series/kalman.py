@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxacf.numerics.small_matrix import dot, long_sum, outer, pad_rows, shift
+from jaxacf.numerics.small_matrix import dot, outer, pad_rows, shift
 from jaxacf.runtime.loops import Length, fold, within
 from jaxacf.series.lattice import Lattice, colour, convolve, monic
 
@@ -89,11 +89,24 @@ def _whiten_autoregression(
     first = min(len(ar), len(x))
     errors = jnp.sum(lattice.error_filters[:first, :first, None] * x[None, :first], axis=1)
     precisions = lattice.precisions[:first]
-    errors *= jnp.sqrt(precisions)[:, None]
+    errors, filter = within(errors * jnp.sqrt(precisions)[:, None], length), monic(-ar)[:, None]
+
+    def add(gram: Any, errors: Array) -> Array:
+        return gram + dot(errors[:, :, None], errors[:, None])
+
+    def add_sample(t: Array, gram: Array) -> Array:
+        window = lax.dynamic_slice_in_dim(x, t - first, first + 1, allow_negative_indices=False)
+        return add(gram, convolve(filter, window))
+
+    gram = add(0, errors)
     if len(x) > first:
-        errors = jnp.concatenate([errors, convolve(monic(-ar)[:, None], x)])
-    errors, log_variances = within(errors, length), within(-jnp.log(precisions), length)
-    return Whitened(long_sum(errors[:, :, None] * errors[:, None]), log_variances.sum(axis=0))
+        whole = isinstance(length, int)
+        gram = (
+            add(gram, convolve(filter, x))
+            if whole
+            else lax.fori_loop(first, length, add_sample, gram)
+        )
+    return Whitened(gram, within(-jnp.log(precisions), length).sum(axis=0))
 
 
 def stationary_uncertainty(

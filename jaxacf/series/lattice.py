@@ -43,8 +43,8 @@ def step_down(filter: Float[Array, "lags *tile"]) -> Lattice:
         forward, backward, precision = state
         reflection = backward[:1]
         # Dividing the even and odd parts separately stays accurate next to the unit circle.
-        even = (forward + backward) / (2 + 2 * reflection)
-        odd = (forward - backward) / (2 - 2 * reflection)
+        even = (forward + backward) * (0.5 / (1 + reflection))
+        odd = (forward - backward) * (0.5 / (1 - reflection))
         backward, precision = shift(even - odd, -1), precision * shrinkage(reflection[0])
         return (even + odd, backward, precision), Lattice(backward[:-1], precision, reflection[0])
 

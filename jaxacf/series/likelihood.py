@@ -12,11 +12,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series
-from jaxacf.numerics.small_matrix import long_sum
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime import sizes
 from jaxacf.runtime.dispatch import batch_of, on_host, run_rows
-from jaxacf.runtime.loops import Length, within
+from jaxacf.runtime.loops import Length, by_sample
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.arma import Coefficients, Scalars, check_process
 from jaxacf.series.kalman import Whitened, whiten_complete, whiten_with_gaps
@@ -77,8 +76,13 @@ def _logpdf_tile(
     lattice = step_down(monic(-ar))
     exists = lattice.stationary & (variance > 0)
 
-    samples = ((jnp.where(jnp.isnan(x), 0, x) - mean[None]) * lax.rsqrt(variance)[None])[:, None]
-    has_gap = jnp.isnan(long_sum(x))
+    unit = lax.rsqrt(variance)
+
+    def standardise(x: Array) -> tuple[Array, Array]:
+        return ((jnp.where(jnp.isnan(x), 0, x) - mean[None]) * unit[None])[:, None], x.sum(axis=0)
+
+    samples, total = by_sample(standardise, x, length)
+    has_gap = jnp.isnan(total)
 
     def log_density(whitened: Whitened, count: Array | int) -> Array:
         constant = count * (math.log(2 * math.pi) + jnp.log(variance))
@@ -86,9 +90,9 @@ def _logpdf_tile(
 
     @jax.checkpoint  # Otherwise reverse mode would fill this branch's storage even when unused.
     def redo_gaps(value: Array) -> Array:
-        observed = within(~jnp.isnan(x), length)
+        observed, count = by_sample(lambda x: (x == x, (x == x).sum(axis=0)), x, length)
         whitened = whiten_with_gaps(ar, ma, lattice, samples, observed, length)
-        return jnp.where(has_gap, log_density(whitened, observed.sum(axis=0)), value)
+        return jnp.where(has_gap, log_density(whitened, count), value)
 
     value = log_density(whiten_complete(ar, ma, lattice, samples, length), length)
     value = lax.cond(has_gap.any(), redo_gaps, lambda value: value, value)

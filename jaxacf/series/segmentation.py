@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
+import jax
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from jaxacf.numerics.arguments import real_series, whole_number
 from jaxacf.runtime.dispatch import on_host
 from jaxacf.runtime.programs import run
-from jaxacf.runtime.xla import to_device
+from jaxacf.runtime.xla import aligned, to_device
 
 HANNING_3 = "hanning-3"
 WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
@@ -55,21 +58,26 @@ def segment(
     """
     signals, length = real_series(x, "x"), whole_number(length, "length", minimum=1)
     window, hop = check_scheme(length, hop, window)
-    count = segment_count(signals.shape[-1], length, hop, wraps=window == HANNING_3)
-    options: Any = {"count": count, "length": length, "hop": hop, "window": window}
     # Recordings seldom share a length, and NumPy cuts one far sooner than XLA could compile.
+    options: Any = {"length": length, "hop": hop, "window": window}
     rows = on_host(signals)
     return to_device(_segment(*rows, **options)) if rows else run(_segment, signals, **options)
 
 
-def _segment(
-    signals: Any, count: int, length: int, hop: int, window: str
-) -> Float[Array, "*batch segments length"]:
-    xp = signals.__array_namespace__()
-    index = hop * xp.arange(count)[:, None] + xp.arange(length)[None]
-    segments = xp.take(signals, index % max(count * hop, 1) if window == HANNING_3 else index, -1)
-    taper = periodic_window(window, length).astype(signals.dtype)
-    return segments * xp.broadcast_to(taper, segments.shape)
+def _segment(signals: Any, length: int, hop: int, window: str) -> Any:
+    xp, taper = signals.__array_namespace__(), periodic_window(window, length).astype(signals.dtype)
+    count = segment_count(signals.shape[-1], length, hop, wraps=window == HANNING_3)
+    shape = (*signals.shape[:-1], count, length)
+    if count == 0:
+        return xp.zeros(shape, signals.dtype)
+    if window == HANNING_3:
+        signals = xp.concatenate([signals[..., : count * hop], signals[..., :length]], axis=-1)
+    if xp is np:
+        segments = sliding_window_view(signals, length, axis=-1)[..., : count * hop : hop, :]
+        with np.errstate(invalid="ignore"):
+            return np.multiply(segments, taper, out=aligned(shape, signals.dtype))
+    cut = partial(lax.dynamic_slice_in_dim, signals, slice_size=length, axis=-1)
+    return jax.vmap(cut, out_axes=-2)(hop * xp.arange(count)) * xp.broadcast_to(taper, shape)
 
 
 def periodic_window(name: str, length: int) -> Float[np.ndarray, " length"]:

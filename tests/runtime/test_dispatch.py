@@ -53,7 +53,7 @@ def test_a_few_compilations_serve_every_batch_size(compilations):
 @pytest.mark.parametrize("batch", [(), (1,), (3, 2), (700,)])
 @pytest.mark.parametrize("length", [1, 300, 2048, 2049])
 def test_a_function_is_told_the_true_length(random, batch, length):
-    rows, work = random.standard_normal((*batch, length)), sizes.centred_acf(length)
+    rows, work = random.standard_normal((*batch, length)), sizes.likelihood(length, 1, 1)
     assert_allclose(run_rows(mean, work, rows), rows.mean(axis=-1), atol=1e-15, strict=True)
 
 

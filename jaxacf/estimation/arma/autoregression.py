@@ -108,8 +108,7 @@ def _regress(
     inverse, log_det = invert(products[1:, 1:])
     filter = monic(-matvec(inverse, products[0, 1:]))
     intercept = dot(filter, means)
-    # The row of zeros keeps the filter out of the sum, which would store each lag's term.
-    residuals = jnp.concatenate([0 * x[:1], within(convolve(filter, x) - intercept[None], count)])
-    variance = dot(residuals, residuals) / count
+    residuals = within(convolve(filter, x) - intercept[None], count)
+    variance = jnp.vecdot(residuals, residuals, axis=0) / count
     mean = intercept / filter.sum(axis=0) if fit_mean else intercept
     return filter, jnp.where(jnp.isfinite(log_det), variance, jnp.nan), mean

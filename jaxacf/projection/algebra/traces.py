@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Complex, Float
 
 from jaxacf.numerics.lagged import fft_size
-from jaxacf.numerics.small_matrix import diagonal_cumsum, matvec, shift, toeplitz
+from jaxacf.numerics.small_matrix import diagonal_cumsum, matvec, pad_rows, shift, toeplitz
 from jaxacf.projection.algebra.banded import BandedInverse
 
 # The displacement of W is made of two even vectors (0, 1) and two odd ones (2, 3). Its square has
@@ -30,9 +30,9 @@ def first_traces(
     """tr(W X_k) for each k."""
     lags, length = len(filter), len(inverse.generators) - 1
     size = fft_size(length + lags)
-    generators = inverse.generators.T
-    ramp = (length / 2 - np.arange(length + 1))[None, None]
-    plain, ramped = jnp.fft.rfft(jnp.stack([generators, generators * ramp]), size)
+    generators = pad_rows(inverse.generators, size).T
+    weights = np.stack([np.ones(size), length / 2 - np.arange(size)])[:, None, None]
+    plain, ramped = jnp.fft.rfft(generators[None] * weights)
     spectrum = 2 * _total(
         _mix(inverse, plain.real) * ramped.real + _mix(inverse, plain.imag) * ramped.imag, axis=1
     )
@@ -68,7 +68,7 @@ def second_traces(
         traces -= by_distance[way, lag] - j[..., None] * by_sign[way, lag]
 
     # The terms can be far larger than their sum, so the rounding is judged from the terms.
-    sizes = jnp.sqrt(jnp.sum((u * n) ** 2, axis=-1) * jnp.sum(v**2, axis=-1))
+    sizes = jnp.sqrt(jnp.vecdot(u * n, u * n) * jnp.vecdot(v, v))
     rounding = np.finfo(float).eps * lax.stop_gradient(sizes).sum(axis=-1)
     return (traces + traces.swapaxes(0, 1)) / 2, rounding
 
@@ -88,7 +88,7 @@ def _pair_spectra(
     )
     # A sharp resonance makes the even vectors nearly parallel, and the terms would then cancel.
     # This change of basis makes them orthogonal and leaves the displacement as it is.
-    overlap = jnp.sum(even[0] * even[1], axis=-1) / jnp.sum(even[0] ** 2, axis=-1)
+    overlap = jnp.vecdot(even[0], even[1]) / jnp.vecdot(even[0], even[0])
     overlap = lax.stop_gradient(overlap)[:, None]
     vectors = [even[0], even[1] - overlap * even[0], odd[0] + overlap * odd[1], odd[1]]
     pairs, partners = (
