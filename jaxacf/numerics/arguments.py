@@ -36,6 +36,8 @@ def real_series(values: ArrayLike, name: str) -> Float[Array, "*batch length"]:
 
 def real_array(values: Any, name: str) -> Float[Array, "..."]:
     """Convert parameters to JAX's default float, in memory that the caller cannot change."""
+    if type(values) is float and jax.enable_x64.value:
+        return np.array(values)  # type: ignore[return-value]
     array = _real(values, name)
     convert: Any = np.ndarray.astype if type(array) is np.ndarray else _as_type
     return convert(array, _FLOATS[jax.enable_x64.value])

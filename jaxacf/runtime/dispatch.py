@@ -5,7 +5,7 @@ Each block runs on a thread of its own, since XLA keeps a program's loops on one
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
 
@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from jaxacf.runtime import xla
 from jaxacf.runtime.devices import as_here, core_count, default_device, using
-from jaxacf.runtime.programs import compiled, finish, run, run_compiled
+from jaxacf.runtime.programs import compiled, finish, run
 from jaxacf.runtime.sizes import STREAM_BYTES, Work
 from jaxacf.runtime.threads import block_threads
 
@@ -43,25 +43,15 @@ def run_rows(
     if not count:
         return run(function, *inputs, **static)
 
-    wrapped = static | {"function": function}
-
-    def call(first: np.ndarray, *others: np.ndarray) -> Any:
-        if capacity:
-            first = _filled(first, (*first.shape[:-1], capacity))
-            return run_compiled(
-                _with_length, (np.array(length), first, *others), work.options, wrapped
-            )
-        if work.in_place and first.flags.c_contiguous:
-            arguments, layout = (_from_alignment(first), *others), {"shape": first.shape}
-            return run_compiled(_read_in_place, arguments, work.options, wrapped | layout)
-        return run_compiled(function, (first, *others), work.options, static)
-
-    size = work._replace(length=capacity or work.length).block_for(count) if batch else 1
+    if not batch:
+        return _run_block(function, work, capacity, static, *rows)
+    size = work._replace(length=capacity or work.length).block_for(count)
+    run_block = partial(_run_block, function, work, capacity, static)
     views = [
-        v if v.shape[:-1] == batch else np.broadcast_to(v, (*batch, v.shape[-1])) for v in rows
+        np.broadcast_to(v, (*batch, v.shape[-1])) if v.shape[:-1] != batch else v for v in rows
     ]
-    if batch in ((), (size,)):
-        return call(*views)
+    if batch == (size,):
+        return run_block(*views)
     views = [v.reshape(count, v.shape[-1]) if v.flags.c_contiguous else v for v in views]
 
     def take(view: np.ndarray, start: int) -> np.ndarray:
@@ -70,7 +60,17 @@ def run_rows(
             index = np.unravel_index(np.arange(start, min(start + size, count)), batch)
         return _filled(view[index], (size, view.shape[-1]))
 
-    return _in_blocks(lambda start: call(*(take(view, start) for view in views)), batch, size)
+    return _in_blocks(lambda start: run_block(*(take(view, start) for view in views)), batch, size)
+
+
+def _run_block(function: Any, work: Work, capacity: Any, static: Any, x: Any, *others: Any) -> Any:
+    if capacity:
+        function, static = _with_length, {"function": function, **static}
+        x, others = _filled(x, (*x.shape[:-1], capacity)), (*others, np.array(x.shape[-1]))
+    elif work.in_place and x.flags.c_contiguous:
+        function, static = _read_in_place, {"function": function, "shape": x.shape, **static}
+        x = _from_alignment(x)
+    return finish(compiled(function, (x, *others), work.options, static), (x, *others))
 
 
 def _in_blocks(block_from: Callable[[int], Any], batch: tuple[int, ...], size: int) -> Any:
@@ -108,8 +108,8 @@ def on_host(*inputs: Any) -> list[Any]:
 batch_of = lru_cache(maxsize=256)(np.broadcast_shapes)  # which alone takes as long as a small job
 
 
-def _with_length(length: Array, *inputs: Array, function: Any, **static: Any) -> Any:
-    return function(*inputs, length=length, **static)
+def _with_length(*inputs: Array, function: Any, **static: Any) -> Any:
+    return function(*inputs[:-1], length=inputs[-1], **static)
 
 
 def _filled(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

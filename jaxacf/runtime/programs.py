@@ -3,7 +3,7 @@
 import gc
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -41,17 +41,25 @@ def run(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> An
 
     Under a transformation it is traced as a `jit` would be, and JAX allows no options.
     """
-    if not is_traced(arguments):
-        return run_compiled(function, arguments, xla.SAFE, static)
+    leaves, layout = jax.tree.flatten(arguments)
+    settings = {"function": function, "layout": layout, **static}
+    if not is_traced(leaves):
+        homes = tuple(getattr(x, "committed", False) and x.sharding for x in leaves)
+        arrays = [x if hasattr(x, "shape") else np.asarray(x) for x in leaves]
+        return finish(compiled(_on_trees, arrays, xla.SAFE, settings, homes), arrays)
 
     def build() -> tuple[Any, int]:
         # A function of its own, since JAX keeps what it makes of one for as long as that lives.
-        jitted = jax.jit(partial(function), static_argnames=tuple(static))
-        steps = xla.equations(jitted.trace(*arguments, **static).jaxpr)
+        jitted = jax.jit(partial(_on_trees), static_argnames=tuple(settings))
+        steps = xla.equations(jitted.trace(*leaves, **settings).jaxpr)
         return jitted, _DERIVED * len(list(steps))
 
-    jitted = _cached(("traced", *_key(function, arguments, static)), build)
-    return _cross(jitted(*_cross(arguments), **static))
+    jitted = _cached((*settings.items(), *map(jax.typeof, leaves)), build)
+    return _cross(jitted(*_cross(leaves), **settings))
+
+
+def _on_trees(*leaves: Any, function: Any, layout: Any, **static: Any) -> Any:
+    return function(*jax.tree.unflatten(layout, leaves), **static)
 
 
 def is_traced(tree: Any) -> bool:
@@ -59,58 +67,34 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def run_compiled(function: Any, arguments: Any, options: Any, static: Any) -> Any:
-    """`run`, for arguments that are known to be concrete."""
-    return finish(compiled(function, arguments, options, static), arguments)
-
-
-def compiled(
-    function: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    options: Mapping[str, Any],
-    static: Mapping[str, Hashable],
-) -> Any:
-    """The program for arguments like these, from memory, from disk or from the compiler."""
-    key = _key(function, arguments, static)
+def compiled(function: Any, arrays: Any, options: Any, static: Any, homes: Any = ()) -> Any:
+    """The program for arrays like these, from memory, from disk or from the compiler."""
+    modes = jax.enable_x64.value, jax.threefry_partitionable.value, jax.default_device.value
+    key = function, (*static.items(),), *[(x.shape, x.dtype) for x in arrays], modes, homes
 
     def build() -> tuple[Any, int]:
         return store.kept(
-            key, lambda: xla.compile_program(partial(function, **static), arguments, options)
+            key, lambda: xla.compile_program(partial(function, **static), arrays, options)
         )
 
     return _cached(key, build)
 
 
-def finish(program: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def finish(program: Callable[..., Any], arrays: Any) -> Any:
     """Wait for the results, since JAX may be reading the caller's NumPy arrays in place."""
     try:
-        results = program(*arguments)
+        results = program(*arrays)
         for leaf in jax.tree.leaves(results):
             leaf.block_until_ready()
+        return results
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
             raise
         raise MemoryError("the device is out of memory; use fewer or shorter series") from None
-    return results
-
-
-def _key(function: Any, arguments: tuple[Any, ...], static: Mapping[str, Any]) -> tuple[Any, ...]:
-    check_not_forked()
-    leaves, tree = jax.tree.flatten(arguments)
-    modes = jax.enable_x64.value, jax.threefry_partitionable.value, jax.default_device.value
-    return function, (*static.items(),), tree, (*map(_kind, leaves),), modes
-
-
-def _kind(leaf: Any) -> tuple[Any, ...]:
-    if isinstance(leaf, int | float) and not isinstance(leaf, np.generic):
-        return (type(leaf),)
-    placed = (
-        type(leaf) is not np.ndarray and not is_traced(leaf) and getattr(leaf, "committed", False)
-    )
-    return leaf.shape, leaf.dtype, leaf.sharding if placed else None
 
 
 def _cached(key: Hashable, build: Callable[[], tuple[Any, int]]) -> Any:
+    check_not_forked()
     entry = _entries.get(key) or _entries.setdefault(key, _Entry())
     entry.last_use = next(_uses)
     if entry.program is None:

@@ -79,9 +79,7 @@ def compile_program(function: Callable[..., Any], arguments: Any, options: Any) 
         and not _LIBRARY & {*names}
     ):
 
-        def whole(*arguments: Any) -> Any:
-            leaves = jax.tree.leaves(arguments)
-
+        def whole(*leaves: Any) -> Any:
             def body(*operands: Any) -> Any:  # An empty operand would count as unused.
                 rest = iter(operands)
                 inputs = (next(rest) if x.size else np.zeros(x.shape, x.dtype) for x in leaves)

@@ -53,10 +53,10 @@ def check_process(
 ) -> Process:
     """Convert a public function's arguments to float64. A lone number is one coefficient."""
     require_float64(caller)
-    process = Process(*map(real_array, (ar, ma, noise_variance, mean), Process._fields))
-    ar, ma = (part if part.ndim else part[None] for part in process[:2])
+    lags = real_array(ar, "ar"), real_array(ma, "ma")
+    ar, ma = [part if part.ndim else part[None] for part in lags]
     check_orders(ar.shape[-1], ma.shape[-1])
-    return process._replace(ar=ar, ma=ma)
+    return Process(ar, ma, real_array(noise_variance, "noise_variance"), real_array(mean, "mean"))
 
 
 def check_orders(ar_order: int, ma_order: int) -> None:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from jaxacf.numerics.arguments import real_series
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime import sizes
-from jaxacf.runtime.dispatch import batch_of, on_host, run_rows
+from jaxacf.runtime.dispatch import batch_of, run_rows
 from jaxacf.runtime.loops import Length, by_sample
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.arma import Coefficients, Scalars, check_process
@@ -48,12 +48,13 @@ def arma_logpdf(
     """
     process = check_process("jaxacf.arma_logpdf", ar, ma, noise_variance, mean)
     series = real_series(x, "x")
-    process.batch_shape(series.shape[:-1])
     ar, ma, variance, mean = process
     p, q = ar.shape[-1], ma.shape[-1]
     parameters: list[Any] = [ar, ma, variance[..., None], mean[..., None]]
-    if process.batch_shape() == () and (rows := on_host(*parameters)):
-        parameters = [np.concatenate(rows)]  # Each argument costs as much as a hundred samples.
+    if all(type(part) is np.ndarray and part.ndim == 1 for part in parameters):
+        parameters = [np.concatenate(parameters)]  # Each argument costs as much as 200 samples.
+    else:
+        process.batch_shape(series.shape[:-1])
     return run_rows(
         _arma_logpdf, sizes.likelihood(series.shape[-1], p, q), series, *parameters, p=p
     )
