@@ -1,128 +1,22 @@
 """Autocorrelation features with their PDF-projection log J, and estimation by autodiff."""
 
+import ast
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from jaxacf.runtime import fork  # noqa: F401 (It must see forks from now on.)
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
-if TYPE_CHECKING:
-    from jaxacf.batch.extraction import extract as extract
-    from jaxacf.estimation.arma.autoregression import fit_ar_least_squares as fit_ar_least_squares
-    from jaxacf.estimation.arma.autoregression import fit_ar_yule_walker as fit_ar_yule_walker
-    from jaxacf.estimation.arma.fit import fit_arma as fit_arma
-    from jaxacf.estimation.arma.fit import fit_arma_orders as fit_arma_orders
-    from jaxacf.estimation.arma.information import (
-        arma_asymptotic_information as arma_asymptotic_information,
-    )
-    from jaxacf.estimation.arma.information import (
-        arma_expected_information as arma_expected_information,
-    )
-    from jaxacf.estimation.bayesian import van_trees_bound as van_trees_bound
-    from jaxacf.estimation.bounds import Bound as Bound
-    from jaxacf.estimation.bounds import cramer_rao_bound as cramer_rao_bound
-    from jaxacf.estimation.checks import check_estimator as check_estimator
-    from jaxacf.estimation.fits import maximum_a_posteriori as maximum_a_posteriori
-    from jaxacf.estimation.fits import maximum_likelihood as maximum_likelihood
-    from jaxacf.estimation.gaussian import GaussianModel as GaussianModel
-    from jaxacf.estimation.information import Information as Information
-    from jaxacf.estimation.information import expected_information as expected_information
-    from jaxacf.estimation.information import observed_information as observed_information
-    from jaxacf.estimation.information import score as score
-    from jaxacf.models.classifier import ClassSpecificClassifier as ClassSpecificClassifier
-    from jaxacf.models.hmm import MultiResolutionHMM as MultiResolutionHMM
-    from jaxacf.models.storage import load_model as load_model
-    from jaxacf.models.storage import save_model as save_model
-    from jaxacf.models.transformer import ProjectionFeatures as ProjectionFeatures
-    from jaxacf.numerics.status import Status as Status
-    from jaxacf.projection.chain import chain as chain
-    from jaxacf.projection.chain import invertible as invertible
-    from jaxacf.projection.circular_approximations import (
-        project_circular_clt as project_circular_clt,
-    )
-    from jaxacf.projection.circular_approximations import project_circular_ml as project_circular_ml
-    from jaxacf.projection.density import acf_logpdf as acf_logpdf
-    from jaxacf.projection.forms import Forms as Forms
-    from jaxacf.projection.forms import acf_forms as acf_forms
-    from jaxacf.projection.forms import cross_correlation_forms as cross_correlation_forms
-    from jaxacf.projection.j_function import project as project
-    from jaxacf.projection.quadratic import quadratic_logpdf as quadratic_logpdf
-    from jaxacf.projection.spectrum import maximum_entropy_spectrum as maximum_entropy_spectrum
-    from jaxacf.projection.spectrum import power_spectrum as power_spectrum
-    from jaxacf.projection.spectrum import project_spectrum as project_spectrum
-    from jaxacf.projection.synthesis import synthesize as synthesize
-    from jaxacf.series.acf import autocorrelation as autocorrelation
-    from jaxacf.series.arma import arma_acf as arma_acf
-    from jaxacf.series.arma import arma_spectrum as arma_spectrum
-    from jaxacf.series.arma import simulate_arma as simulate_arma
-    from jaxacf.series.autoregression import ar_log_det as ar_log_det
-    from jaxacf.series.autoregression import extend_acf as extend_acf
-    from jaxacf.series.autoregression import levinson as levinson
-    from jaxacf.series.likelihood import arma_logpdf as arma_logpdf
-    from jaxacf.series.log_area import acf_to_lar as acf_to_lar
-    from jaxacf.series.log_area import acf_to_reflection as acf_to_reflection
-    from jaxacf.series.log_area import lar_to_acf as lar_to_acf
-    from jaxacf.series.log_area import reflection_to_lar as reflection_to_lar
-    from jaxacf.series.segmentation import segment as segment
-    from jaxacf.tables.storage import read_features as read_features
-    from jaxacf.tables.table import FeatureTable as FeatureTable
-
-# Names load on first use, so `--help` needs no JAX and the core needs no file libraries.
+# Names load on first use, so `--help` needs no JAX and the core needs no file libraries. They are
+# listed once, in the stub that type checkers read.
+_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
 _HOMES = {
-    "Bound": "estimation.bounds",
-    "ClassSpecificClassifier": "models.classifier",
-    "FeatureTable": "tables.table",
-    "Forms": "projection.forms",
-    "GaussianModel": "estimation.gaussian",
-    "Information": "estimation.information",
-    "MultiResolutionHMM": "models.hmm",
-    "ProjectionFeatures": "models.transformer",
-    "Status": "numerics.status",
-    "acf_forms": "projection.forms",
-    "acf_logpdf": "projection.density",
-    "acf_to_lar": "series.log_area",
-    "acf_to_reflection": "series.log_area",
-    "ar_log_det": "series.autoregression",
-    "arma_acf": "series.arma",
-    "arma_asymptotic_information": "estimation.arma.information",
-    "arma_expected_information": "estimation.arma.information",
-    "arma_logpdf": "series.likelihood",
-    "arma_spectrum": "series.arma",
-    "autocorrelation": "series.acf",
-    "chain": "projection.chain",
-    "check_estimator": "estimation.checks",
-    "cramer_rao_bound": "estimation.bounds",
-    "cross_correlation_forms": "projection.forms",
-    "expected_information": "estimation.information",
-    "extend_acf": "series.autoregression",
-    "extract": "batch.extraction",
-    "fit_ar_least_squares": "estimation.arma.autoregression",
-    "fit_ar_yule_walker": "estimation.arma.autoregression",
-    "fit_arma": "estimation.arma.fit",
-    "fit_arma_orders": "estimation.arma.fit",
-    "invertible": "projection.chain",
-    "lar_to_acf": "series.log_area",
-    "levinson": "series.autoregression",
-    "load_model": "models.storage",
-    "maximum_a_posteriori": "estimation.fits",
-    "maximum_entropy_spectrum": "projection.spectrum",
-    "maximum_likelihood": "estimation.fits",
-    "observed_information": "estimation.information",
-    "power_spectrum": "projection.spectrum",
-    "project": "projection.j_function",
-    "project_circular_clt": "projection.circular_approximations",
-    "project_circular_ml": "projection.circular_approximations",
-    "project_spectrum": "projection.spectrum",
-    "quadratic_logpdf": "projection.quadratic",
-    "read_features": "tables.storage",
-    "reflection_to_lar": "series.log_area",
-    "save_model": "models.storage",
-    "score": "estimation.information",
-    "segment": "series.segmentation",
-    "simulate_arma": "series.arma",
-    "synthesize": "projection.synthesis",
-    "van_trees_bound": "estimation.bayesian",
+    name.name: line.module
+    for line in _STUB.body
+    if isinstance(line, ast.ImportFrom)
+    for name in line.names
 }
 __all__ = list(_HOMES)
 
@@ -130,7 +24,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'jaxacf' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"jaxacf.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
     return globals()[name]
 
 

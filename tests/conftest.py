@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 # Test processes share one GPU, where there is one.
@@ -44,6 +46,22 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def python():
+    """Runs code in a new process, in float64, and returns what it prints."""
+
+    def run(code, **environment):
+        root = str(Path(jaxacf.__file__).parents[1])
+        settings = os.environ | {"JAX_ENABLE_X64": "1", "PYTHONPATH": root} | environment
+        settings.pop("JAX_COMPILATION_CACHE_DIR")
+        command = [sys.executable, "-c", f"import jax, jaxacf, numpy as np\n{code}"]
+        result = subprocess.run(command, env=settings, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture

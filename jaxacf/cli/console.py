@@ -45,8 +45,10 @@ def plain_errors(kept: str = NOTHING) -> Iterator[None]:
     except OSError as error:
         say(f"{kept}: {error}", error=True)
         raise typer.Exit(FAILED) from None
-    except MemoryError as error:
-        say(f"{str(error) or 'out of memory'}; {kept}", error=True)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        say(f"out of memory; {kept}", error=True)
         raise typer.Exit(FAILED) from None
     except KeyboardInterrupt:
         say(f"interrupted; {kept}", error=True)

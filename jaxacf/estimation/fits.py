@@ -112,8 +112,8 @@ def _dispatch(
     def uses(numbers: PyTree, data: Any) -> Any:
         x = jax.tree.map(lambda rows: rows[0], data) if batched else data
         point, unflatten = flatten(start_for(numbers, x))
-        slope = jax.value_and_grad(partial(_loss, log_density, log_prior, unflatten, x))(point)
-        return slope, log_density(unflatten(point), x), numbers_of(latest[0])
+        loss = partial(_loss, log_density, log_prior, unflatten, x)
+        return jax.value_and_grad(loss, has_aux=True)(point), numbers_of(latest[0])
 
     def job(numbers: PyTree, data: Any) -> Fit:
         def fit_one(x: Any) -> Fit:
@@ -135,20 +135,24 @@ def _loss(
     unflatten: Callable[[Array], PyTree],
     x: Any,
     point: Float[Array, " size"],
-) -> Float[Array, ""]:
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """What is minimised, and the log-likelihood."""
     parameters = unflatten(point)
-    value = log_density(parameters, x) + (log_prior(parameters) if log_prior else 0)
+    likelihood = log_density(parameters, x)
+    value = likelihood + (log_prior(parameters) if log_prior else 0)
     if jnp.ndim(value):
         raise ValueError(
             f"the log-density must be one number, not shape {jnp.shape(value)}; "
             "sum it over the samples, or pass batched=True"
         )
-    return -value
+    return -value, likelihood
 
 
 def _fit(log_density: LogDensity, log_prior: LogPrior | None, start: PyTree, x: Any) -> Fit:
     first, unflatten = flatten(start)
-    loss = partial(_loss, log_density, log_prior, unflatten, x)
+
+    def loss(point: Float[Array, " size"]) -> Float[Array, ""]:
+        return _loss(log_density, log_prior, unflatten, x, point)[0]
 
     def solve_tangent(linear: Callable[[Array], Array], change: Array) -> Array:
         root = _inverse_root(jax.jacfwd(linear)(change))[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from jaxacf.numerics.derivatives import constant_if_flagged
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.spectrum import Spectrum, SpectrumProjection
 from jaxacf.runtime.closures import run_closure
+from jaxacf.runtime.programs import detach, run
 from jaxacf.runtime.tiles import map_rows
 
 Stage = Callable[[Any], Sequence[Any]]  # Its result starts with features, log J and a status.
@@ -48,9 +50,7 @@ class _Chain:
     stages: tuple[Stage, ...]
 
     def __call__(self, x: Float[ArrayLike, "*batch length"]) -> Features:
-        features, status = x, jnp.asarray(Status.OK, jnp.int32)
-        terms: list[Array] = []
-        previous = None
+        features, terms, statuses, previous = x, list[Array](), [], None
         for stage in self.stages:
             result = stage(features)
             if not isinstance(result, tuple) or len(result) < 3:
@@ -58,16 +58,20 @@ class _Chain:
                     "a stage must return features, log J and a status; "
                     "wrap a plain function in jaxacf.invertible"
                 )
-            features, status = result[0], first_cause(status, result[2])
+            features = result[0]
+            statuses.append(result[2])
             # Where a real bin is zero, these two stages have opposite infinite terms.
             if isinstance(previous, Spectrum) and isinstance(result, SpectrumProjection):
                 terms[-1] = result.log_j_from_samples
             else:
                 terms.append(result[1])
             previous = result
-        return Features(
-            jnp.array(features), nan_unless_ok(status, sum(terms[1:], terms[0])), status
-        )
+        return Features(jnp.asarray(detach(features)), *run(_total, terms, statuses))
+
+
+def _total(terms: list[Array], statuses: list[Array]) -> tuple[Array, Array]:
+    status = reduce(first_cause, statuses, jnp.int32(Status.OK))
+    return nan_unless_ok(status, sum(terms[1:], terms[0])), status
 
 
 def invertible(function: Callable[[Array], Array]) -> Callable[[Any], Features]:

@@ -86,10 +86,10 @@ def _in_blocks(block_from: Callable[[int], Any], batch: tuple[int, ...], size: i
             results[index][start : start + size] = part[overlap:count]
         return layout
 
-    starts = range(0, count, size)
-    *_, layout = (
-        block_threads().in_order(as_here(run_block), starts) if count > size else [run_block(0)]
-    )
+    if count <= size:
+        layout = run_block(0)
+    else:
+        *_, layout = block_threads(core_count()).in_order(as_here(run_block), range(0, count, size))
     whole = (results[index] for index in sorted(results))
     return layout.unflatten(xla.to_device(r.reshape(*batch, *r.shape[1:])) for r in whole)
 

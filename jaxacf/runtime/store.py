@@ -15,9 +15,8 @@ from typing import Any
 import jax
 import jaxlib
 import numpy as np
-from jax.experimental.compilation_cache.compilation_cache import reset_cache
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
+from jaxacf.runtime import xla
 from jaxacf.runtime.devices import default_device
 
 MOST_BYTES = 2**29
@@ -29,9 +28,7 @@ def keep_programs_in(parent: Path) -> None:
     global _folder
     if _folder is None and not jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
         return
-    # What JAX's own cache has loaded cannot be stored again, and its damaged entries stay damaged.
-    jax.config.update("jax_enable_compilation_cache", False)
-    reset_cache()
+    xla.switch_off_disk_cache()
     user = os.getuid() if hasattr(os, "getuid") else 0
     _folder, folder = None, parent.absolute() / f"programs-{user}"
     with suppress(OSError):
@@ -54,14 +51,14 @@ def kept(key: tuple[Any, ...], make: Callable[[], tuple[Any, int]]) -> tuple[Any
     with suppress(Exception):
         content = path.read_bytes()
         if content[:32] == _checksum(path, content[32:]):
-            (code, in_tree, out_tree), size = pickle.loads(content[32:])
-            program = deserialize_and_load(code, in_tree, out_tree, device.client, [device])
+            parts, size = pickle.loads(content[32:])
+            program = xla.serialisation().deserialize_and_load(*parts, device.client, [device])
             with suppress(OSError):
                 path.touch()
             return program, size
     program, size = make()
     with suppress(Exception):  # The disk may be full, and not every program can be serialised.
-        _write(path, pickle.dumps((serialize(program), size)))
+        _write(path, pickle.dumps((xla.serialisation().serialize(program), size)))
     return program, size
 
 

@@ -8,8 +8,6 @@ from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from jaxacf.runtime.devices import core_count
-
 Task = TypeVar("Task")
 
 
@@ -46,7 +44,6 @@ class Runner:
 
 
 @cache
-def block_threads(count: int = 0) -> Runner:
-    """The threads that run blocks, one a core by default. Callers share them, to avoid crowding."""
-    count = count or core_count()
+def block_threads(count: int) -> Runner:
+    """The threads that run blocks. All callers share them, so as not to crowd the cores."""
     return Runner(ThreadPoolExecutor(count), 2 * count + 1)

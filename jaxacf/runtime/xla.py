@@ -61,44 +61,31 @@ _PLAIN = {
 _LIBRARY = {"dot_general", "fft", "scatter-add", "sort"}
 
 
-def compile_program(function: Callable[..., Any], arguments: Any, options: Any) -> tuple[Any, int]:
+def compile_program(function: Callable[..., Any], arrays: Any, options: Any) -> tuple[Any, int]:
     """The program, and the number of equations in its jaxpr.
 
     With more than eight kernels, XLA wakes its threads, which takes longer than a small job. So a
     small program for one core becomes one kernel, if that compiles.
     """
-    traced = jax.jit(function).trace(*arguments)
+    traced = jax.jit(function).trace(*arrays)
     steps = list(equations(traced.jaxpr))
-    names = [step.primitive.name for step in steps]
-    if options is SAFE and any(map(_is_large_scatter, steps)):
-        return compile_with(traced.lower(), SAFE | {_NEW_EMITTERS: True}), len(steps)
-    if (
-        options is not SAFE
-        and on_cpu()
-        and len(names) <= _MOST_EQUATIONS
-        and not _LIBRARY & {*names}
-    ):
 
-        def whole(*leaves: Any) -> Any:
-            def body(*operands: Any) -> Any:  # An empty operand would count as unused.
-                rest = iter(operands)
-                inputs = (next(rest) if x.size else np.zeros(x.shape, x.dtype) for x in leaves)
-                return jaxpr_as_fun(traced.jaxpr)(*inputs)
+    def whole(*arrays: Any) -> Any:
+        results = _as_one_kernel(jaxpr_as_fun(traced.jaxpr), *arrays)
+        return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)
 
-            results = _as_one_kernel(body, *(x for x in leaves if x.size))
-            return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)
-
+    small = len(steps) <= _MOST_EQUATIONS and not any(s.primitive.name in _LIBRARY for s in steps)
+    if small and options is not SAFE and on_cpu():
         with suppress(Exception):
-            return compile_with(jax.jit(whole).lower(*arguments), options), len(names)
-    return compile_with(traced.lower(), options), len(names)
+            return _compile(jax.jit(whole).lower(*arrays), options), len(steps)
+    # The older emitters would make a slow loop of a large scatter.
+    scatters = (s.invars[1].aval.size for s in steps if "scatter" in s.primitive.name)
+    if options is SAFE and max(scatters, default=0) >= _LIBRARY_SUM:
+        options = SAFE | {_NEW_EMITTERS: True}
+    return _compile(traced.lower(), options), len(steps)
 
 
-def _is_large_scatter(step: Any) -> bool:
-    """The older emitters would make a slow loop of it."""
-    return "scatter" in step.primitive.name and step.invars[1].aval.size >= _LIBRARY_SUM
-
-
-def compile_with(lowered: Any, options: Mapping[str, Any]) -> Any:
+def _compile(lowered: Any, options: Mapping[str, Any]) -> Any:
     """Compile with those of the options that this XLA knows. It names any other at once."""
     try:
         return _on_a_thread(partial(lowered.compile, dict(options)))
@@ -106,7 +93,7 @@ def compile_with(lowered: Any, options: Mapping[str, Any]) -> Any:
         if not (unknown := {name for name in options if name in str(error)}):
             raise
         unknown |= _FAST_MATH.keys() if unknown & _FAST_MATH.keys() else set()
-        return compile_with(lowered, {name: options[name] for name in options.keys() - unknown})
+        return _compile(lowered, {name: options[name] for name in options.keys() - unknown})
 
 
 def _on_a_thread(work: Callable[[], Any]) -> Any:
@@ -115,6 +102,18 @@ def _on_a_thread(work: Callable[[], Any]) -> Any:
     future = thread.submit(as_here(work))
     thread.shutdown(wait=False)
     return future.result()
+
+
+def serialisation() -> Any:
+    """JAX's experimental module for storing executables. The caller copes with its failure."""
+    return import_module("jax.experimental.serialize_executable")
+
+
+def switch_off_disk_cache() -> None:
+    """An executable that JAX's own cache has loaded comes out empty if it is stored again."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    with suppress(ImportError):  # JAX reads that setting only once, unless it is told to forget.
+        import_module("jax.experimental.compilation_cache.compilation_cache").reset_cache()
 
 
 def has_started() -> bool:
@@ -174,7 +173,7 @@ def watched(check: Callable[[], None], evaluate: Callable[[Any], Any]) -> Callab
     return same
 
 
-def equations(program: Any) -> Iterator[JaxprEqn]:
+def equations(program: Any) -> Iterator[Any]:
     """The steps of a jaxpr and of all those within it."""
     for step in program.eqns:
         yield step
@@ -203,7 +202,7 @@ def _marks_work() -> bool:
 
     def probe() -> bool:
         ones = np.ones(_LIBRARY_SUM, np.float32)
-        program = compile_with(jax.jit(partial(_call_marked, double)).lower(ones), SAFE)
+        program = _compile(jax.jit(partial(_call_marked, double)).lower(ones), SAFE)
         return bool((np.asarray(program(ones)) == 2**_FEWEST_STEPS).all())
 
     with suppress(Exception):
@@ -238,15 +237,18 @@ def _as_one_kernel(function: Callable[..., Any], *operands: Any) -> Any:
     attributes = import_module("jax.experimental.xla_metadata").set_xla_metadata
 
     @jax.jit  # The mark would otherwise spread to the calls within.
-    def kernel(*operands: Any) -> Any:
+    def kernel(filled: dict[int, Any]) -> Any:
+        inputs = [
+            filled[i] if x.size else np.empty(x.shape, x.dtype) for i, x in enumerate(operands)
+        ]
         with attributes(xla_cpu_small_call="false", inlineable="true"):
             # XLA aborts on an operand that is unused, and cannot split a lone result among threads.
-            return function(*operands), [operand.ravel()[:1] for operand in operands]
+            return function(*inputs), [operand.ravel()[:1] for operand in filled.values()]
 
     # The barriers keep XLA from folding constants in, and JAX from pruning the corners.
-    operands = lax.optimization_barrier(operands)
+    filled = lax.optimization_barrier({i: x for i, x in enumerate(operands) if x.size})
     with attributes(xla_cpu_small_call="true", inlineable="false"):
-        results = kernel(*operands)
+        results = kernel(filled)
     return lax.optimization_barrier(results)[0]
 
 

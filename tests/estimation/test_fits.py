@@ -58,3 +58,15 @@ def test_a_large_batch_with_full_covariances_finishes(random):
 def test_a_log_density_must_be_summed():
     with pytest.raises(ValueError, match="one number"):
         maximum_likelihood(lambda mean, x: stats.norm.logpdf(x, mean), 0, np.ones(3))
+
+
+@pytest.mark.slow
+def test_a_flagged_fit_adds_nothing_to_a_gradient(random):
+    model, x = GaussianModel(lambda level: level * np.ones(N), lambda _: 1), random.normal(size=N)
+
+    def total(precision):
+        rows = np.stack([x, np.full(N, np.nan)])
+        fit = maximum_a_posteriori(model, lambda m: -precision * m**2 / 2, 0, rows, batched=True)
+        return jnp.nansum(fit.parameters)
+
+    assert_allclose(jax.grad(total)(2.0), -x.sum() / (N + 2) ** 2)

@@ -69,3 +69,15 @@ def test_a_full_tile_of_high_order_agrees_with_one_row(random, method, order):
     x = random.standard_normal((64, 300))
     together = jax.jit(lambda x: project(x, order, method=method).log_j)(x)
     assert_allclose(together[0], project(x[0], order, method=method).log_j, atol=1e-6, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("length", "order", "count"), [(8, 1, 150), (6, 3, 60)])
+@pytest.mark.parametrize("method", ["ar", "white"])
+def test_a_corrected_row_near_the_boundary_is_accurate_or_flagged(length, order, count, method):
+    x = hard_segments(length, count, seed=length + order)["near the boundary"]
+    acf, log_j, status = jax.device_get(project(x, order, method=method, correction=True))
+    assert (status == 0).sum() > count / 3
+    for row in np.flatnonzero(status == 0):
+        error = log_j[row] - precise_log_j(x[row], order, method, correction=True)
+        assert abs(error) <= LIMITS[condition_limit(acf[row])]

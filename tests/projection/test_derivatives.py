@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import precise_log_j
 
+import jaxacf
 from jaxacf import project
 
 LENGTH, ORDER = 12, 2
@@ -41,3 +42,38 @@ def test_forward_mode_and_second_derivatives(random):
     expected = differences(x, direction, "white")
     assert_allclose(first, expected[0], atol=1e-4)
     assert_allclose(second, expected[1], rtol=1e-3)
+
+
+BAD_ACFS = np.array([[2, 0.5, 0.1], [0, 0, 0], [1, np.nan, 0], [np.inf, 0, 0], [-1, 2, 0]])
+FORMS = jaxacf.acf_forms(8, 2)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda acf, t: jaxacf.invertible(lambda z: jnp.log(t * z))(acf).log_j,
+        lambda acf, t: jaxacf.invertible(lambda z: t * z**3)(acf).log_j,
+        lambda acf, t: jaxacf.chain(jaxacf.acf_to_lar, jaxacf.invertible(lambda z: t * z))(acf)[1],
+        lambda acf, t: jaxacf.arma_asymptotic_information(9, ar=[t / 2], ma=acf[..., :1] - 2),
+    ],
+    ids=["non-finite", "singular", "flagged earlier", "not invertible"],
+)
+@pytest.mark.parametrize("mapped", [False, True])
+def test_flagged_rows_add_nothing_to_the_gradient_of_a_shared_parameter(result, mapped):
+    def slope(rows):
+        apply = jax.vmap(result, (0, None)) if mapped else result
+        return jax.jit(jax.grad(lambda t: jnp.nansum(apply(rows, t))))(1.5)
+
+    assert slope(BAD_ACFS[:1]) != 0
+    assert_allclose(slope(BAD_ACFS), slope(BAD_ACFS[:1]))
+
+
+@pytest.mark.slow
+def test_an_unusable_covariance_has_a_zero_gradient():
+    def total(variance):
+        found = jaxacf.quadratic_logpdf(BAD_ACFS, FORMS, covariance=variance)
+        return jnp.nansum(found.log_density)
+
+    slopes = jax.vmap(jax.grad(total))(np.array([-1.0, np.nan, 1.0]))
+    # The forms' sum of squares is 16, from 8 samples.
+    assert_allclose(slopes, [0, 0, (16 - 8) / 2], atol=1e-6)

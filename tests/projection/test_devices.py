@@ -1,11 +1,7 @@
 """The programs for a GPU, checked without one, and those for several CPU devices."""
 
-import os
 import re
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -83,9 +79,8 @@ def test_a_tile_of_a_gpu_gives_the_same_answers(pretend_gpu, random):
 
 
 @pytest.mark.slow
-def test_a_traced_call_can_be_shared_among_cpu_devices():
+def test_a_traced_call_can_be_shared_among_cpu_devices(python):
     code = """
-import jax, jaxacf, numpy as np
 x = np.random.default_rng(0).standard_normal((8, 40))
 rows, mesh = jax.P("rows"), jax.sharding.Mesh(jax.devices(), "rows")
 log_j = lambda x: jaxacf.project(x, 5).log_j
@@ -93,12 +88,4 @@ shared = jax.shard_map(log_j, mesh=mesh, in_specs=rows, out_specs=rows, check_vm
 found = jax.jit(shared)(x)
 print(len(found.devices()), np.allclose(found, log_j(x), atol=1e-9, rtol=0))
 """
-    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "JAX_ENABLE_X64": "1"}
-    result = subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | settings,
-        cwd=Path(jaxacf.__file__).parents[1],
-        capture_output=True,
-        text=True,
-    )
-    assert result.stdout == "2 True\n", result.stderr
+    assert python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2") == "2 True\n"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import jaxacf
 from jaxacf.numerics.lagged import fft_size
 from jaxacf.runtime.active_rows import repeat_rows
 from jaxacf.runtime.tiles import map_tiles
@@ -67,3 +68,38 @@ def test_fft_sizes_are_the_least_smooth_numbers():
     assert [fft_size(int(n)) for n in wanted] == [
         smooth[i] for i in np.searchsorted(smooth, wanted)
     ]
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_of_long_rows(random, outer):
+    def total(function):
+        return lambda scales: function(rows * scales[0] + scales[1]).sum()
+
+    rows = np.pi / 2 + 0.1 * random.standard_normal((6, 100))
+    flagged = np.r_[20.0, np.full(99, np.nan)]
+    point = jnp.array([1.0, 0.1])
+    expected = jax.hessian(total(plain))(point)
+    assert_allclose(outer(jax.grad(total(tiled)))(point), expected)
+
+    def shifted(shift):
+        return jnp.nansum(tiled(np.vstack([rows, flagged]) + shift))
+
+    assert_allclose(outer(jax.grad(shifted))(0.1), expected[1, 1])
+
+
+@pytest.mark.slow
+def test_the_information_of_a_trend_needs_memory_linear_in_the_length(random):
+    def information(x):
+        time = np.linspace(0, 1, len(x))
+
+        def log_density(p, x):
+            return jaxacf.arma_logpdf(x - p["slope"] * time, ar=p["ar"], ma=[0.3])
+
+        return jaxacf.observed_information(log_density, {"ar": [0.5], "slope": 1.0}, x).matrix
+
+    x = random.standard_normal(50_000)
+    program = jax.jit(information).lower(x).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 2**27
+    # The slope's information is the trend's own whitened energy.
+    trend, nothing = jaxacf.arma_logpdf([np.linspace(0, 1, len(x)), 0 * x], ar=[0.5], ma=[0.3])
+    assert_allclose(program(x)[1, 1], 2 * (nothing - trend))
