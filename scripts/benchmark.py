@@ -11,13 +11,14 @@ import numpy as np
 from benchmark_calls import compare_calls
 from benchmark_estimation import compare_estimation
 from benchmark_features import compare_features
+from benchmark_lengths import compare_lengths
 from benchmark_processes import compare_processes
 from benchmark_projection import compare_projection
 
 from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
 from jaxacf.runtime.devices import core_count
 
-PARTS = ("features", "calls", "processes", "estimation", "projection")
+PARTS = ("features", "lengths", "calls", "processes", "estimation", "projection")
 
 
 def recordings(folder: Path) -> list[np.ndarray]:
@@ -60,6 +61,7 @@ def main() -> None:
         print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {core_count()} cores")
         parts = {
             "features": lambda: compare_features(cut),
+            "lengths": compare_lengths,
             "calls": lambda: compare_calls(cut),
             "processes": lambda: compare_processes(folder, cut(256, copies=1)),
             "estimation": lambda: compare_estimation(cut(256)),

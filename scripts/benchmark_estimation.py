@@ -32,7 +32,6 @@ def compare_estimation(speech: np.ndarray) -> None:
     for job, x, model in [
         ("AR(12)", speech, ar12),
         ("ARMA(2, 1)", simulated, ARMA),
-        ("ARMA(2, 1), one series", simulated[0], ARMA),
         ("ARMA(2, 1), a million samples", long, ARMA),
     ]:
         few = np.atleast_2d(x)[:200]

@@ -26,8 +26,7 @@ def compare_features(cut: Callable[[int], np.ndarray]) -> None:
     print("|---|---|---|---|---|")
     for length, order in ACF_SHAPES:
         _compare_acf(cut(length), order)
-    for rows in (2048, 1):
-        _compare_acf(cut(256)[:rows], 12)
+    _compare_acf(cut(256)[:2048], 12)
     print(HEADING)
     for length, order in SHAPES:
         _compare_shape(cut(length), order)

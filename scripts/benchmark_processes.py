@@ -1,8 +1,6 @@
 """The part of the benchmark that needs new processes: first results, cores and commands."""
 
 import os
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from timing import microseconds, timed
+from timing import microseconds, python_process, timed
 
 import jaxacf
 
@@ -68,10 +66,13 @@ def _time_job(name: str, x: np.ndarray, one_core: bool) -> tuple[float, float]:
 
 
 def _time_commands(folder: Path, speech: np.ndarray) -> None:
-    print("\n| Command | With an empty cache, s | Again, s |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        np.save(Path(scratch, "short.npy"), speech[0])
-        np.save(Path(scratch, "long.npy"), speech.ravel()[:32_000])
+    print("\n| Command | With an empty cache, s | Again, s | Traces again |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        np.save(scratch / "short.npy", speech[0])
+        for label, part in zip("ab", np.array_split(speech[:500], 2), strict=True):
+            (scratch / "sounds" / label).mkdir(parents=True)
+            np.save(scratch / "sounds" / label / "0.npy", part.ravel())
         shape = f"--length {LENGTH} --order {ORDER}"
         for index, words in enumerate(
             [
@@ -81,22 +82,15 @@ def _time_commands(folder: Path, speech: np.ndarray) -> None:
                 f"extract FOLDER -o table.parquet {shape}",
                 "crlb --length 200 --ar 1.2,-0.5 --ma 0.4",
                 "fit short.npy -p 12",
-                "fit short.npy",
-                "fit long.npy",
+                "train sounds -o model.npz",
+                "classify model.npz sounds",
             ]
         ):
             arguments = [folder.absolute() if word == "FOLDER" else word for word in words.split()]
-            run = partial(
-                subprocess.run,
-                [sys.executable, "-m", "jaxacf", *arguments],
-                cwd=scratch,
-                env=os.environ
-                | {
-                    "JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache-{index}",
-                    "PYTHONPATH": str(Path(jaxacf.__file__).parents[1]),
-                },
-                check=True,
-                capture_output=True,
+            first, *again = (
+                python_process(scratch, "-m", "jaxacf", *arguments, cache=f"cache-{index}")
+                for _ in range(4)
             )
-            warm, extra = timed(run, repeats=3)
-            print(f"| `{words}` | {warm + extra:.2f} | {warm:.2f} |")
+            warm = np.median([run.seconds for run in again])
+            traces = "yes" if any(run.traced for run in again) else "no"
+            print(f"| `{words}` | {first.seconds:.2f} | {warm:.2f} | {traces} |")

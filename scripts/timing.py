@@ -1,11 +1,15 @@
 """Timing jobs beside their peers, as rows of a Markdown table."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -43,6 +47,34 @@ def peer(name: str, module: str, call: Callable[[Any], Any], rows: int) -> dict[
     if find_spec(module.partition(".")[0]) is None:
         return {}
     return {name: timed(partial(call, import_module(module)), repeats=5)[0] / rows}
+
+
+class Finished(NamedTuple):
+    """A process that has run."""
+
+    seconds: float
+    output: str
+    traced: bool  # whether JAX traced or compiled anything
+
+
+def python_process(folder: Path, *arguments: str | Path, cache: str | None = None) -> Finished:
+    """Run Python in a folder, from start to exit. `cache` names a folder within it."""
+    settings = environment(folder / cache if cache else None) | {"JAX_LOG_COMPILES": "1"}
+    start = time.perf_counter()
+    result = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=settings, check=True, capture_output=True
+    )
+    traced = b"Finished tracing" in result.stderr or b"Compiling" in result.stderr
+    return Finished(time.perf_counter() - start, result.stdout.decode(), traced)
+
+
+def environment(cache: Path | None) -> dict[str, str]:
+    """For a process that uses this clone, and keeps its programs in that folder or nowhere."""
+    return os.environ | {
+        "PYTHONPATH": str(Path(__file__).resolve().parents[1]),
+        "JAX_COMPILATION_CACHE_DIR": str(cache or ""),
+        "JAX_ENABLE_COMPILATION_CACHE": str(cache is not None),
+    }
 
 
 def microseconds(seconds: float) -> str:

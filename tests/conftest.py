@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxacf
+from jaxacf.runtime import store
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -79,6 +80,14 @@ def external():
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def no_store_left_on():
+    """A command that a test runs in this process would switch it on for all later tests."""
+    yield
+    store._folder = None
+    jax.config.update("jax_enable_compilation_cache", True)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -52,13 +52,13 @@ def kept(key: tuple[Any, ...], make: Callable[[], tuple[Any, int]]) -> tuple[Any
         content = path.read_bytes()
         if content[:32] == _checksum(path, content[32:]):
             parts, size = pickle.loads(content[32:])
-            program = xla.serialisation().deserialize_and_load(*parts, device.client, [device])
+            program = xla.restore(*parts)
             with suppress(OSError):
                 path.touch()
             return program, size
     program, size = make()
     with suppress(Exception):  # The disk may be full, and not every program can be serialised.
-        _write(path, pickle.dumps((xla.serialisation().serialize(program), size)))
+        _write(path, pickle.dumps((xla.serialise(program), size)))
     return program, size
 
 

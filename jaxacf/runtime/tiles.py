@@ -179,6 +179,7 @@ def map_rows(function: Callable[[Any], Any], rows: Any, *, row_size: int = 1) ->
     index = (
         jnp.arange(count + -count % groups).clip(max=count - 1).reshape(groups, -(-count // groups))
     )
+    rows = jax.tree.map(jnp.asarray, rows)
     results = lax.map(lambda i: jax.vmap(function)(jax.tree.map(lambda r: r[i], rows)), index)
     return jax.tree.map(lambda r: r.reshape(index.size, *r.shape[2:])[:count], results)
 

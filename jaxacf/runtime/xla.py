@@ -46,6 +46,7 @@ REGROUP = (
 )
 
 ALIGNMENT = 64  # JAX reads a NumPy array in place only if it starts at a multiple of these bytes.
+_EXECUTABLES = "jax.experimental.serialize_executable"
 
 _FEWEST_STEPS = 4  # Shorter loops gain nothing from the mark.
 _MOST_EQUATIONS = 1000  # A larger kernel compiles more slowly than its parts would.
@@ -104,9 +105,17 @@ def _on_a_thread(work: Callable[[], Any]) -> Any:
     return future.result()
 
 
-def serialisation() -> Any:
-    """JAX's experimental module for storing executables. The caller copes with its failure."""
-    return import_module("jax.experimental.serialize_executable")
+def serialise(program: Any) -> tuple[Any, bool]:
+    """What `restore` needs. Either may raise, and the caller then does without."""
+    return import_module(_EXECUTABLES).serialize(program), "lapack" in program.as_text()
+
+
+def restore(parts: Any, calls_lapack: bool) -> Any:
+    """The program again, on the default device."""
+    if calls_lapack:  # JAX binds these routines while it lowers them, and crashes without that.
+        import_module("jaxlib.lapack")._lapack.initialize()
+    device = default_device()
+    return import_module(_EXECUTABLES).deserialize_and_load(*parts, device.client, [device])
 
 
 def switch_off_disk_cache() -> None:

@@ -81,10 +81,8 @@ def test_the_default_folder_is_private(tmp_path):
 
 @pytest.fixture
 def fresh(monkeypatch):
-    """This process's programs and store, as a new command would find them."""
+    """This process's programs, as a new command would find them."""
     monkeypatch.setattr(programs, "_entries", {})
-    monkeypatch.setattr(store, "_folder", None)
-    jax.config.update("jax_enable_compilation_cache", True)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it sets POSIX permissions")

@@ -51,7 +51,7 @@ FORMS = jaxacf.acf_forms(8, 2)
 @pytest.mark.parametrize(
     "result",
     [
-        lambda acf, t: jaxacf.invertible(lambda z: jnp.log(t * z))(acf).log_j,
+        lambda acf, t: jaxacf.invertible(lambda z: jnp.log(t * z + z**3))(acf).log_j,
         lambda acf, t: jaxacf.invertible(lambda z: t * z**3)(acf).log_j,
         lambda acf, t: jaxacf.chain(jaxacf.acf_to_lar, jaxacf.invertible(lambda z: t * z))(acf)[1],
         lambda acf, t: jaxacf.arma_asymptotic_information(9, ar=[t / 2], ma=acf[..., :1] - 2),
