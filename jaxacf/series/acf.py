@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
-from jaxacf.numerics.lagged import fft_size, lagged_products, pad_end
+from jaxacf.numerics.lagged import fft_size, lagged_products
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime import sizes
 from jaxacf.runtime.dispatch import on_host, run_rows
@@ -69,22 +69,23 @@ def biased_acf(
     x: Float[Array, "*batch size"], length: Length, order: int, circular: bool = False
 ) -> Float[Array, "*batch lags"]:
     """The ACF of the first `length` samples, which only zeros follow."""
-    sums = _linear_sums(x, order)
+    sums = _linear_sums(x, x, order)
     if circular and order:
-        # The products that wrap around involve only the two ends.
+        # The products that wrap around pair the first samples with the last.
         last = lax.dynamic_slice_in_dim(x, length - order, order, axis=-1)
-        ends = jnp.concatenate([last, x[..., :order]], axis=-1)
-        halves = _linear_sums(pad_end(ends.reshape(*x.shape[:-1], 2, order), 1), order)
-        sums += _linear_sums(ends, order) - halves.sum(axis=-2)
+        sums += _linear_sums(x[..., :order], last, order)[..., ::-1]
     return sums / jnp.asarray(length, x.dtype)
 
 
-def _linear_sums(x: Float[Array, "*batch length"], order: int) -> Float[Array, "*batch lags"]:
+def _linear_sums(
+    x: Float[Array, "*batch length"], y: Float[Array, "*batch length"], order: int
+) -> Float[Array, "*batch lags"]:
     length = x.shape[-1]
-    if order <= _LAGS_PER_FFT_STAGE * math.log2(length):
-        return lagged_products(x, x, order)
+    if order <= _LAGS_PER_FFT_STAGE * math.log2(length + 1):
+        return lagged_products(x, y, order)
     size = fft_size(length + order)
-    return jnp.fft.irfft(squared_dft(x, size), size)[..., : order + 1]
+    cross = squared_dft(x, size) if x is y else jnp.fft.rfft(x, size).conj() * jnp.fft.rfft(y, size)
+    return jnp.fft.irfft(cross, size)[..., : order + 1]
 
 
 def squared_dft(
