@@ -39,6 +39,12 @@ class Work(NamedTuple):
     capacity: Callable[[int, int], int | None] | None = None
     options: Mapping[str, Any] = xla.ONE_CORE
     in_place: bool = False  # whether copying the rows would take as long as the job
+    full_block_options: Mapping[str, Any] | None = None  # worth their longer compiling
+
+    def options_for(self, rows: int) -> Mapping[str, Any]:
+        """The compiler's options for a block of this many rows."""
+        special = self.full_block_options
+        return special if special and rows == self.block else self.options
 
     @property
     def tile(self) -> int:
@@ -167,7 +173,7 @@ def saddlepoint(length: int, order: int, method: str) -> Work:
         return Work(length, 64, 160, 160 * order**2)
     # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
     rows = 32 if length <= 512 else 16 if length <= 2048 else 4
-    return Work(length, rows, 8 * (order + 80), 480 * order**2)
+    return Work(length, rows, 8 * (order + 80), 480 * order**2, full_block_options=xla.FAST_SELECT)
 
 
 def extraction(length: int, order: int, method: str, with_log_j: bool) -> Work:

@@ -19,7 +19,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from jaxacf.runtime.devices import as_here, default_device, on_cpu
 
-_NEW_EMITTERS = "xla_cpu_use_fusion_emitters"
+_NEW_EMITTERS, _EIGEN_THREADS = "xla_cpu_use_fusion_emitters", "xla_cpu_multi_thread_eigen"
 # For every program.
 SAFE: dict[str, Any] = {
     # This library confuses log1p(k) with log1p(-k) in large sums.
@@ -30,20 +30,21 @@ SAFE: dict[str, Any] = {
 # For a block of rows, whose program shares the CPU's cores with copies of itself.
 ONE_CORE = SAFE | {
     # An FFT that waited for help from XLA's busy pool could wait forever.
-    "xla_cpu_multi_thread_eigen": False,
+    _EIGEN_THREADS: False,
     # Higher levels unroll the loops, which takes longer to compile and runs no faster.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
     # This pass splits sums into slow windows, for an accuracy that only float32 needs.
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+# The older emitters are slow to select between large arrays, as a search does at each step.
+FAST_SELECT = ONE_CORE | {_NEW_EMITTERS: True}
 # Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.
+# The default vector width stays: at 512 bits, each lag's loads straddle two cache lines.
 _FAST_MATH = {"xla_cpu_enable_fast_math": True} | {
     f"xla_cpu_fast_math_honor_{what}": True for what in ("nans", "infs", "division", "functions")
 }
-REGROUP = (
-    ONE_CORE | _FAST_MATH | {"xla_backend_optimization_level": 3, "xla_disable_hlo_passes": ""}
-)
+REGROUP = SAFE | _FAST_MATH | {_EIGEN_THREADS: False}
 
 ALIGNMENT = 64  # JAX reads a NumPy array in place only if it starts at a multiple of these bytes.
 _EXECUTABLES = "jax.experimental.serialize_executable"
