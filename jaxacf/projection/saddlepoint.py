@@ -79,7 +79,8 @@ def _first_order_correction(
     root, _ = inverse_root(hessian(point))
 
     def whiten(matrix: Float[Array, "size size tile"]) -> Array:
-        return jnp.einsum("iat,ijt,jbt->abt", root, matrix, root)
+        half = dot(matrix[:, :, None], root[:, None])
+        return dot(root[:, :, None], half[:, None])
 
     def along(direction: Float[Array, "size tile"]) -> tuple[Array, Array]:
         def slope(point: Array) -> Array:
