@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from jaxacf.numerics.arguments import real_series
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime import sizes
-from jaxacf.runtime.dispatch import batch_of, run_rows
+from jaxacf.runtime.dispatch import run_rows
 from jaxacf.runtime.loops import Length, by_sample
 from jaxacf.runtime.tiles import map_tiles
 from jaxacf.series.arma import Coefficients, Scalars, check_process
@@ -63,17 +63,19 @@ def arma_logpdf(
 def _arma_logpdf(
     x: Float[Array, "*#batch time"], *parts: Array, length: Length, p: int
 ) -> Float[Array, "*batch"]:
-    batch = batch_of(*(part.shape[:-1] for part in (x, *parts)))
-    parameters = jnp.concatenate([jnp.broadcast_to(v, (*batch, v.shape[-1])) for v in parts], -1)
-    x = jnp.expand_dims(x.astype(float), tuple(range(parameters.ndim - x.ndim)))
-    tile = sizes.likelihood(x.shape[-1], p, parameters.shape[-1] - p - 2).tile
-    return map_tiles(partial(_logpdf_tile, p, length), tile, x, parameters)[0]
+    if len(parts) == 1:
+        parts = tuple(jnp.split(parts[0], [p, parts[0].shape[-1] - 2, parts[0].shape[-1] - 1], -1))
+    inputs = x.astype(float), *parts
+    axes = max(part.ndim for part in inputs)
+    inputs = tuple(jnp.expand_dims(part, tuple(range(axes - part.ndim))) for part in inputs)
+    tile = sizes.likelihood(x.shape[-1], p, parts[1].shape[-1]).tile
+    return map_tiles(partial(_logpdf_tile, length), tile, *inputs)[0]
 
 
 def _logpdf_tile(
-    p: int, length: Length, x: Float[Array, "time tile"], parameters: Float[Array, "size tile"]
+    length: Length, x: Float[Array, "time tile"], *parameters: Float[Array, "_size tile"]
 ) -> tuple[Float[Array, " tile"], Int[Array, " tile"]]:
-    ar, ma, variance, mean = parameters[:p], parameters[p:-2], parameters[-2], parameters[-1]
+    ar, ma, (variance,), (mean,) = parameters
     lattice = step_down(monic(-ar))
     exists = lattice.stationary & (variance > 0)
 
@@ -97,6 +99,6 @@ def _logpdf_tile(
 
     value = log_density(whiten_complete(ar, ma, lattice, samples, length), length)
     value = lax.cond(has_gap.any(), redo_gaps, lambda value: value, value)
-    undefined = jnp.isnan(parameters).any(axis=0)
+    undefined = jnp.isnan(jnp.concatenate(parameters)).any(axis=0)
     value = jnp.where(exists | undefined, value, -jnp.inf)
     return value, flag(Status.OK, ~jnp.isfinite(value), Status.NON_FINITE)
