@@ -27,7 +27,7 @@ import pathlib, jax, jaxacf, numpy as np
 jax.config.update("jax_enable_x64", True)
 for length in {lengths}:
     assert jaxacf.project(np.random.default_rng(0).standard_normal(length), 4).status == 0
-    pathlib.Path(f"{{length}}.json").touch()
+    pathlib.Path(f"cells/{{length}}.json").touch()
 """
 STAGES = 10
 
@@ -56,9 +56,10 @@ def main() -> None:
     lengths = list(range(32, 32 + count))
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        (folder / "cells").mkdir()
         (folder / "sweep.toml").write_text(SWEEP.format(lengths=lengths))
         arguments = {
-            "sweep": ["-m", "jaxacf", "sweep", "sweep.toml", "-o", "results"],
+            "sweep": ["-m", "jaxacf", "sweep", "sweep.toml", "-o", "."],
             "project": ["-c", PROJECT.format(lengths=lengths)],
         }[job]
         with subprocess.Popen(
@@ -67,7 +68,7 @@ def main() -> None:
             env=environment(folder / "cache"),
             stdout=subprocess.DEVNULL,
         ) as process:
-            watch(process, lambda: len(list(folder.rglob("*.json"))), count)
+            watch(process, lambda: len(list(folder.glob("cells/*.json"))), count)
 
 
 if __name__ == "__main__":
