@@ -10,6 +10,7 @@ import soundfile
 from jaxtyping import Float, Int
 
 from jaxacf.projection.synthesis import synthesize
+from jaxacf.runtime.programs import run
 from jaxacf.series.log_area import lar_to_acf
 from jaxacf.tables.destination import replacing
 from jaxacf.tables.table import FeatureTable
@@ -82,6 +83,10 @@ def _acf_of(table: FeatureTable) -> Float[np.ndarray, "rows lags"]:
         return np.where((table["status"] == "silent")[:, None], 0, lar_to_acf(table["lar"]).acf)
 
 
+def _block_key(seed: int, start: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), start)
+
+
 def draw_blocks(score: Score, seed: int) -> Iterator[Block]:
     """Draw the audio, in blocks of one shape so that one compilation serves."""
     segments, channels, _ = score.acf.shape
@@ -89,7 +94,7 @@ def draw_blocks(score: Score, seed: int) -> Iterator[Block]:
     for start in range(0, segments, size):
         acf = score.acf[start : start + size]
         with jax.enable_x64(True):
-            key = jax.random.fold_in(jax.random.key(seed), start)
+            key = run(_block_key, seed, start)
             padded = np.pad(acf, [(0, size - len(acf)), (0, 0), (0, 0)])
             signal, status = jax.device_get(
                 synthesize(key, padded, score.length, method=score.method)

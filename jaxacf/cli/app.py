@@ -1,8 +1,5 @@
 """The `jaxacf` command. Commands import JAX when they run, which keeps `--help` quick."""
 
-import os
-import signal
-import sys
 from typing import Annotated
 
 import typer
@@ -14,6 +11,7 @@ from jaxacf.cli.demo import demo
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
 from jaxacf.cli.segment import segment
+from jaxacf.cli.stopping import stopping_on_signals
 from jaxacf.cli.sweep import configs, sweep
 from jaxacf.cli.synth import synth
 from jaxacf.cli.train import train
@@ -47,12 +45,6 @@ def _options(
 
 
 def main() -> None:
-    """Run the command. Termination unwinds as Ctrl-C does, so partial files are removed."""
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    try:
+    """Run the command."""
+    with stopping_on_signals():
         app(prog_name="jaxacf")
-    except SystemExit as stop:
-        if stop.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
-            sys.stdout.flush()
-            os._exit(stop.code)  # Python would wait for a compilation that nobody wants any more.
-        raise

@@ -19,6 +19,7 @@ from jaxacf.numerics.arguments import real_array, require_float64
 from jaxacf.numerics.small_matrix import equilibrate, invert
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime.closures import run_closure
+from jaxacf.runtime.devices import in_float64
 from jaxacf.runtime.programs import run
 
 # Both are relative, and apply once every parameter has been scaled to unit information.
@@ -50,11 +51,13 @@ class Bound:
     kind: str = field(metadata={"static": True})
 
     @property
+    @in_float64()
     def variances(self) -> Float[Array, " bounded"]:
         """The diagonal of the covariance."""
-        return jnp.diagonal(self.covariance, axis1=-2, axis2=-1)
+        return run(jnp.diagonal, self.covariance, axis1=-2, axis2=-1)
 
     @property
+    @in_float64()
     def standard_deviations(self) -> Float[Array, " bounded"]:
         """The bounds in the units of what is bounded."""
         return jnp.sqrt(self.variances)
@@ -81,6 +84,7 @@ class Bound:
             return "the information has a negative direction, as it can away from a maximum"
         return "the information is not finite" if self.status else "the information is regular"
 
+    @in_float64()
     def __getitem__(self, name: str) -> Float[Array, ""]:
         return self.variances[..., {name: index for index, name in enumerate(self.names)}[name]]
 

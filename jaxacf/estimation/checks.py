@@ -21,6 +21,7 @@ from jaxacf.estimation.monte_carlo import Average, average, average_outer, over_
 from jaxacf.estimation.parameters import LogDensity, Sampler, as_floats, flatten, names_of
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
+from jaxacf.runtime.devices import in_float64
 from jaxacf.runtime.programs import run
 
 _ROUNDING = 1e-9  # A difference this small, against the information, is never significant.
@@ -44,11 +45,13 @@ class ModelCheck:
     difference: Average
 
     @property
+    @in_float64()
     def wrong_score(self) -> Bool[Array, " size"]:
         """Where the score's mean is significantly far from zero."""
         return self.score_mean.differs_from_zero(_ROUNDING * self._scale)
 
     @property
+    @in_float64()
     def wrong_curvature(self) -> Bool[Array, "size size"]:
         """Where the score's covariance is significantly far from the expected Hessian."""
         return self.difference.differs_from_zero(_ROUNDING * jnp.outer(self._scale, self._scale))
@@ -62,6 +65,7 @@ class ModelCheck:
     def _scale(self) -> Float[Array, " size"]:
         return jnp.sqrt(jnp.diagonal(self.score_covariance.value))
 
+    @in_float64()
     def __str__(self) -> str:
         faults = zip(self.wrong_score, self.wrong_curvature.any(axis=0), strict=True)
         columns = {
@@ -99,15 +103,18 @@ class EstimatorCheck:
     bound_standard_errors: Float[Array, " estimated"]
 
     @property
+    @in_float64()
     def biased(self) -> Bool[Array, " estimated"]:
         """Where the bias is significant, so that the unbiased bound does not apply."""
         return self.bias.differs_from_zero() & jnp.isfinite(self.bias.standard_error)
 
     @property
+    @in_float64()
     def efficiency(self) -> Float[Array, " estimated"]:
         """The bound over the mean squared error."""
         return self.bound.variances / self.mean_squared_error.value
 
+    @in_float64()
     def __str__(self) -> str:
         columns = {
             "bias": _with_errors(self.bias),

@@ -1,6 +1,7 @@
 """Collecting an estimator's results over draws, in whatever form, and taking their moments."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -85,7 +86,7 @@ def _run_on_host(
     results, errors = [], []
     for x in draws:
         try:
-            results.append(estimator(x))
+            results.append(deepcopy(estimator(x)))  # It may return one buffer every time.
         except (ArithmeticError, RuntimeError, ValueError) as error:
             errors.append(error)
     made = [result for result in results if result is not None]

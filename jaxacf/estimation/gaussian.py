@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.parameters import flatten
 from jaxacf.numerics.arguments import real_array
+from jaxacf.runtime.fork import check_not_forked
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class GaussianModel:
         return changes @ changes.T
 
     def _moments(self, parameters: PyTree) -> tuple[Float[Array, " length"], Array]:
+        check_not_forked()
         mean = jnp.atleast_1d(real_array(self.mean(parameters), "the mean"))
         covariance = jnp.atleast_1d(real_array(self.covariance(parameters), "the covariance"))
         length = max(len(mean), len(covariance))

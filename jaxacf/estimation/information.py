@@ -22,6 +22,7 @@ from jaxacf.estimation.parameters import (
 from jaxacf.estimation.text import table
 from jaxacf.numerics.arguments import require_float64, whole_number
 from jaxacf.runtime.closures import run_closure
+from jaxacf.runtime.devices import in_float64
 from jaxacf.runtime.programs import run
 
 OBSERVED, EXACT, MONTE_CARLO = "observed", "expected (exact)", "expected (Monte Carlo)"
@@ -46,11 +47,13 @@ class Information:
     names: tuple[str, ...] = field(metadata={"static": True})
     kind: str = field(metadata={"static": True})
 
+    @in_float64()
     def __getitem__(self, names: tuple[str, str]) -> Float[Array, ""]:
         index = {name: position for position, name in enumerate(self.names)}
         row, column = names
         return self.matrix[..., index[row], index[column]]
 
+    @in_float64()
     def __str__(self) -> str:
         if self.matrix.ndim > 2:
             return repr(self)

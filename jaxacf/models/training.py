@@ -109,7 +109,7 @@ def _by_cluster(
     count, floor = len(frames.owners), _VARIANCE_FLOOR / resolution.length
     with jax.enable_x64(True):
         weights = 1.0 * (np.arange(len(points)) < count)
-        keys = jax.random.split(jax.random.key(seed), 5)
+        keys = run(_keys, seed, count=5)
         sizes: Any = {"components": states, "floor": floor, "steps": _MIXTURE_STEPS}
         fits = [run(fit_mixture, key, points, weights, **sizes) for key in keys]
         best = max(fits, key=lambda mixture: np.array(mixture.log_density(points))[:count].sum())
@@ -134,16 +134,20 @@ def _first_mixtures(
     weights = (np.pad(shares, [(0, len(values) - len(shares)), (0, 0)]).T + 1e-6) * present
     affordable = present.sum() // (shares.shape[1] * _ROWS_PER_VALUE * (resolution.order + 1))
     with jax.enable_x64(True):
-        keys = jax.random.split(jax.random.key(seed), len(weights))
+        keys = run(_keys, seed, count=len(weights))
         sizes: Any = {"components": int(np.clip(affordable, 1, components)), "steps": steps}
         floor = _VARIANCE_FLOOR / resolution.length
         return jax.device_get(run(_fit_states, keys, values[:, 1:], weights, floor, **sizes))
 
 
+def _keys(seed: int, count: int) -> list[PRNGKeyArray]:
+    return list(jax.random.split(jax.random.key(seed), count))
+
+
 def _fit_states(
-    keys: PRNGKeyArray, points: Array, weights: Array, floor: float, components: int, steps: int
+    keys: list[Array], points: Array, weights: Array, floor: float, components: int, steps: int
 ) -> Mixture:
     return lax.map(
         lambda pair: fit_mixture(pair[0], points, pair[1], components, floor, steps),
-        (keys, weights),
+        (jax.numpy.stack(keys), weights),
     )

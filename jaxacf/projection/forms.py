@@ -19,6 +19,8 @@ MAX_ENTRIES = 2**25  # in all the forms' matrices together
 class Forms(NamedTuple):
     """The features z[m] = x' quadratic[m] x + linear[m] · x + constant[m]. None stands for zeros.
 
+    Like any tuple, it holds the arrays that it is given, and does not copy them.
+
     >>> forms = jaxacf.Forms(quadratic=[np.eye(2), np.zeros((2, 2))], linear=[[0, 0], [1, 1]])
     >>> forms([3.0, 4.0]).tolist()
     [25.0, 7.0]

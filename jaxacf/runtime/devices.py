@@ -7,9 +7,12 @@ from typing import Any
 
 import jax
 
+from jaxacf.runtime.fork import check_not_forked
+
 
 def default_device() -> Any:
     """The device that new computations go to."""
+    check_not_forked()
     device = jax.default_device.value
     return jax.local_devices(backend=device)[0] if isinstance(device, str | None) else device
 
@@ -27,6 +30,7 @@ def core_count() -> int:
 
 def choose_devices(name: str) -> list[Any]:
     """This machine's devices of one kind. "default" is the one that JAX is set to use just now."""
+    check_not_forked()
     if name == "default":
         return [default_device()]
     if name not in ("auto", "cpu", "gpu"):
@@ -37,6 +41,13 @@ def choose_devices(name: str) -> list[Any]:
         raise ValueError(
             f"JAX cannot use the device {name!r}; a GPU needs jaxacf's cuda extra ({error})"
         ) from None
+
+
+@contextmanager
+def in_float64() -> Iterator[None]:
+    """For the methods of a float64 result, which may be read after that mode has ended."""
+    with jax.enable_x64(True):
+        yield
 
 
 @contextmanager

@@ -131,3 +131,21 @@ def test_ctrl_c_during_a_compilation_exits_with_130():
         assert process.communicate()[1] == "error: interrupted; nothing was written\n"
     assert process.returncode == 130
     assert not list(Path().glob("*.wav")) + list(Path().glob(".jaxacf-*"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_garbage_collection_is_not_lost(number):
+    code = f"""
+import gc, signal, time
+from jaxacf.cli.stopping import stopping_on_signals
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with stopping_on_signals():
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal({number:d})))
+    gc.collect()
+    for _ in range(3000):
+        time.sleep(0.01)
+    print("went on")
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (128 + number, b"", b"")

@@ -105,3 +105,17 @@ def test_the_ar_fit_nears_its_bound():
     exact = jaxacf.arma_expected_information(400, **truth)
     assert_within_errors(check.model.score_covariance, exact)
     assert_within_errors(check.covariance, np.linalg.inv(exact))
+
+
+def test_an_estimator_may_return_the_same_buffer_every_time():
+    model, buffer = jaxacf.GaussianModel(lambda mean: mean, lambda _: 1.0), np.zeros(2)
+
+    def refill(x):
+        buffer[:] = np.asarray(x)
+        return buffer
+
+    found, expected = (
+        jaxacf.check_estimator(model, np.ones(2), estimator, key=jax.random.key(0), draws=50)
+        for estimator in (refill, np.array)
+    )
+    assert_allclose(found.covariance.value, expected.covariance.value)

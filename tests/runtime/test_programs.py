@@ -144,6 +144,51 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert printed in python(code)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems spawn")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "jaxacf.extract(np.ones(64), length=32, order=2, columns='acf')",
+        "jaxacf.autocorrelation(np.ones((2**16, 256)), 2)",
+        "jaxacf.GaussianModel(lambda p: p, lambda p: 1.0).sample(key, np.ones(3))",
+    ],
+    ids=["stream", "blocks", "model"],
+)
+def test_no_way_of_calling_hangs_in_a_forked_child(python, request, call):
+    if "extract" in call:
+        request.getfixturevalue("extract")
+    code = f"""
+import os, signal
+key = jax.random.key(0)
+{call}
+if not os.fork():
+    signal.alarm(30)
+    try:
+        {call}
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert "spawn" in python(code)
+
+
+def test_results_can_be_read_after_float64_has_ended(random):
+    model = jaxacf.GaussianModel(lambda level: level * np.ones(9), lambda _: 1.0)
+    check = jaxacf.check_estimator(model, 0.0, jnp.mean, key=jax.random.key(0), draws=50)
+    information, bound = jaxacf.expected_information(model, 0.0), check.bound
+    fit = jaxacf.fit_arma(random.standard_normal(30), 0)
+
+    def read():
+        values = bound["theta"], bound.standard_deviations, check.efficiency, fit.aic, fit.bic
+        values += information["theta", "theta"], check.biased
+        return [*map(str, (check, bound, information)), *(value.tolist() for value in values)]
+
+    expected = read()
+    with jax.enable_x64(False):
+        assert read() == expected
+
+
 @pytest.mark.slow
 def test_ctrl_c_during_a_compilation_does_not_crash_a_script():
     code = """

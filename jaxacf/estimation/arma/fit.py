@@ -19,6 +19,7 @@ from jaxacf.numerics.small_matrix import dot, invert, matvec, pad_rows
 from jaxacf.numerics.status import Status, first_cause, flag, where_rows
 from jaxacf.runtime import sizes
 from jaxacf.runtime.active_rows import if_any, select_rows
+from jaxacf.runtime.devices import in_float64
 from jaxacf.runtime.dispatch import on_host, run_rows
 from jaxacf.runtime.loops import Length, within
 from jaxacf.runtime.programs import is_traced
@@ -51,11 +52,13 @@ class ARMAFit(NamedTuple):
         return arma_names(p, q, with_mean=self.observed_standard_errors.shape[-1] > p + q + 1)
 
     @property
+    @in_float64()
     def aic(self) -> Float[Array, "*batch"]:
         """Akaike's criterion. It counts the variance as a parameter, as R does."""
         return 2 * len(self.names) - 2 * self.log_likelihood
 
     @property
+    @in_float64()
     def bic(self) -> Float[Array, "*batch"]:
         """Schwarz's criterion."""
         count = self.observations.astype(float)
