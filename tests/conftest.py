@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxacf
-from jaxacf.runtime import store
+from jaxacf.runtime import store, xla
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -38,6 +38,7 @@ def extract():
 @pytest.fixture
 def compilations():
     """A list that grows by one with each compilation."""
+    xla._marks_work()  # This probe compiles too, once in a process.
     seen = []
 
     def listen(event, seconds, **_):

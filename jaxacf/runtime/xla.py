@@ -87,15 +87,19 @@ def compile_program(function: Callable[..., Any], arrays: Any, options: Any) -> 
     return _compile(traced.lower(), options), len(steps)
 
 
+_unknown_options: set[str] = set()
+
+
 def _compile(lowered: Any, options: Mapping[str, Any]) -> Any:
     """Compile with those of the options that this XLA knows. It names any other at once."""
+    tried = {name: options[name] for name in options.keys() - _unknown_options}
     try:
-        return _on_a_thread(partial(lowered.compile, dict(options)))
+        return _on_a_thread(partial(lowered.compile, tried))
     except jax.errors.JaxRuntimeError as error:
-        if not (unknown := {name for name in options if name in str(error)}):
+        if not (unknown := {name for name in tried if name in str(error)}):
             raise
-        unknown |= _FAST_MATH.keys() if unknown & _FAST_MATH.keys() else set()
-        return _compile(lowered, {name: options[name] for name in options.keys() - unknown})
+        _unknown_options.update(unknown, _FAST_MATH if unknown & _FAST_MATH.keys() else ())
+        return _compile(lowered, options)
 
 
 def _on_a_thread(work: Callable[[], Any]) -> Any:
@@ -151,7 +155,7 @@ def _sender(shape: tuple[int, ...], dtype: Any, _setting: Any) -> Callable[[Any]
     """`jax.device_put` takes 70 µs, nearly all of it on the way to this private function."""
     with suppress(Exception):
         send, home = import_module("jaxlib.xla_client").batched_device_put, default_device()
-        sharding = jax.sharding.SingleDeviceSharding(home)
+        sharding = jax.sharding.make_single_device_sharding(home)
 
         def bound(kind: Any) -> Callable[[Any], Any]:
             return lambda x: send(kind, sharding, [x], [home], False)

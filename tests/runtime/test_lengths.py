@@ -37,7 +37,7 @@ def series(random, *shape):
 def test_one_compilation_serves_all_short_series(random, compilations, name):
     for length in range(50, 2001, 39):
         JOBS[name](series(random, length))
-    assert len(compilations) <= 2  # The other is the probe of XLA's mark.
+    assert len(compilations) <= 1
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ LARGE_JOBS = {
     "determinant": (lambda x: jaxacf.ar_log_det(jaxacf.autocorrelation(x, 32), 99), (2000, 128)),
     "likelihood": (partial(jaxacf.arma_logpdf, ar=np.full(80, 0.01)), (300, 300)),
     "least squares": (lambda x: jaxacf.fit_ar_least_squares(x, 40)[:3], (256, 300)),
-    "fit": (lambda x: jaxacf.fit_arma(x.cumsum(1) % 3, 1, 1).log_likelihood, (512, 200)),
+    "fit": (lambda x: jaxacf.fit_arma(x[:, 1:] + 0.6 * x[:, :-1], 1, 1).log_likelihood, (512, 200)),
 }
 
 
