@@ -20,6 +20,7 @@ from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import dot, inverse_root, invert, matvec
 from jaxacf.runtime.tiles import tile_jacobian
 
+_SMALL_MATRIX = 16  # Up to here, plain sums beat a batch of matrix products.
 _AMPLIFIED = 3  # Against extended precision, the correction multiplies log det's error by this.
 
 
@@ -79,6 +80,8 @@ def _first_order_correction(
     root, _ = inverse_root(hessian(point))
 
     def whiten(matrix: Float[Array, "size size tile"]) -> Array:
+        if len(root) > _SMALL_MATRIX:
+            return jnp.einsum("iat,ijt,jbt->abt", root, matrix, root)
         half = dot(matrix[:, :, None], root[:, None])
         return dot(root[:, :, None], half[:, None])
 

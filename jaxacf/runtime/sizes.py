@@ -102,9 +102,10 @@ def transform(length: int) -> Work:
     return Work(length, 256, 64, block_samples=2**17)
 
 
-def acf(length: int) -> Work:
+def acf(length: int, order: int) -> Work:
     """Sums of lagged products. A large batch is bound by memory, so it is never padded."""
-    return Work(length, 16, 8, 0, 2**23, _snug_if_small, xla.REGROUP, in_place=True)
+    samples = min(2**23, 2**18 * length // (order + 1))  # The partial sums must stay in cache.
+    return Work(length, 16, 8, 0, samples, _snug_if_small, xla.REGROUP, in_place=True)
 
 
 def suits_numpy(length: int, order: int) -> bool:
@@ -114,7 +115,7 @@ def suits_numpy(length: int, order: int) -> bool:
 
 def mean(length: int) -> Work:
     """One sum, which must not be regrouped."""
-    return acf(length)._replace(options=xla.ONE_CORE)
+    return acf(length, 0)._replace(options=xla.ONE_CORE)
 
 
 def _snug_if_small(length: int, rows: int) -> int | None:

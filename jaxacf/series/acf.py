@@ -56,9 +56,9 @@ def autocorrelation(
         return to_device(acf[(None,) * (series.ndim - 1)])
     options: Any = {"order": order, "circular": bool(circular)}
     if not demean:
-        return run_rows(biased_acf, sizes.acf(length), series, **options)
+        return run_rows(biased_acf, sizes.acf(length, order), series, **options)
     mean = run_rows(_mean_terms, sizes.mean(length), series)
-    return run_rows(_demeaned_acf, sizes.acf(length), series, *mean, **options)
+    return run_rows(_demeaned_acf, sizes.acf(length, order), series, *mean, **options)
 
 
 def _demeaned_acf(x: Array, origin: Array, rest: Array, length: Length, **options: Any) -> Array:

@@ -63,7 +63,7 @@ def test_rows_are_read_in_place_wherever_they_lie(random, offset, length):
     memory = random.standard_normal(1101 * length + 16)
     start = -memory.ctypes.data % 64 // 8 + offset
     rows = memory[start : start + 1101 * length].reshape(-1, length)
-    assert_allclose(run_rows(mean, sizes.acf(length), rows), rows.mean(axis=-1), atol=1e-15)
+    assert_allclose(run_rows(mean, sizes.acf(length, 0), rows), rows.mean(axis=-1), atol=1e-15)
 
 
 def test_a_large_batch_wastes_little():
