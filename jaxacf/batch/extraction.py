@@ -17,7 +17,8 @@ from jaxacf.batch.tasks import Task, plan_tasks, run_task, with_levels
 from jaxacf.runtime.devices import choose_devices
 from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.inputs import check_rates, open_inputs
-from jaxacf.signals.sources import SCALING, check_reading, path_text
+from jaxacf.signals.reading import check_reading
+from jaxacf.signals.sources import SCALING, path_text
 from jaxacf.tables.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
 
 
@@ -33,9 +34,13 @@ def extract(
     remove_dc: bool = False,
     columns: str | Sequence[str] | None = None,
     time_axis: int | None = None,
-    sample_rate: float | None = None,
+    sample_rate: float | str | None = None,
     signal: str | int | Sequence[str | int] | None = None,
     decimal: str | None = None,
+    time: str | int | None = None,
+    ignore_time: bool = False,
+    by: str | int | Sequence[str | int] | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
     allow_mixed_rates: bool = False,
     device: str = "auto",
 ) -> FeatureTable:
@@ -44,8 +49,7 @@ def extract(
     A file that cannot be read gives a warning and an entry in the table's `failures`.
 
     Args:
-        source: An audio, NumPy, MATLAB, Parquet or text file, a folder, an array, or a list
-            of these.
+        source: A signal file, a folder, an array, a DataFrame, or a list of these.
         length: Samples per segment.
         order: The last lag of the ACF.
         hop: Samples from one segment's start to the next. The default is `length`.
@@ -56,10 +60,15 @@ def extract(
         remove_dc: Subtract each channel's overall mean first.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
-        sample_rate: The rate to record for inputs that have none, in hertz. Nothing is resampled.
+        sample_rate: The rate to record for inputs that state none, in hertz, or the name of the
+            variable or column that holds it. Nothing is resampled.
         signal: The columns or variables to read as channels, by name or by position from 1.
             The default is the only one with numbers that is not a time or an index.
         decimal: The decimal mark in text, "." or ",", where the file leaves it in doubt.
+        time: The column that gives each row's time. By default it is found by its name or content.
+        ignore_time: Take a table's rows as they stand, whatever their times.
+        by: The columns that say which series each row of a long table belongs to.
+        missing: The values that mark a gap, such as -999.
         allow_mixed_rates: Accept inputs at different sample rates.
         device: "cpu", "gpu", or "auto" for the GPUs where JAX has any.
 
@@ -76,7 +85,16 @@ def extract(
         window=window,
         remove_dc=remove_dc,
         columns=columns,
-        reading=check_reading(time_axis, sample_rate, signal, decimal),
+        reading=check_reading(
+            time_axis=time_axis,
+            sample_rate=sample_rate,
+            signal=signal,
+            decimal=decimal,
+            time=time,
+            ignore_time=ignore_time,
+            by=by,
+            missing=missing,
+        ),
         allow_mixed_rates=allow_mixed_rates,
     )
     choose_devices(device)
@@ -120,9 +138,7 @@ class Extraction:
         return {
             "format_version": FORMAT_VERSION,
             "jaxacf_version": __version__,
-            **options,
-            "signal": list(self.settings.reading.signal),
-            "columns": list(self.settings.columns),
+            **{name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
             "scaling": {kind: SCALING[kind] for kind in sorted(kinds)},
         }
 

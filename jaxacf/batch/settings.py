@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
 from jaxacf.series.segmentation import HANNING_3, check_scheme
-from jaxacf.signals.sources import Reading
+from jaxacf.signals.reading import Reading
 from jaxacf.tables.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 
 # These keep one segment's working memory within a few hundred megabytes.

@@ -1,17 +1,22 @@
 """`jaxacf classify`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, REFUSED, cache_compilations, counted, plain_errors, say
-from jaxacf.cli.options import Channel, Decimal, Inputs, SampleRate, Signal, TimeAxis
+from jaxacf.cli.options import Channel, Inputs
+from jaxacf.cli.reading import reads_signals
+
+if TYPE_CHECKING:
+    from jaxacf.signals.reading import Reading
 
 _BATCH_SAMPLES = 2**22
 
 
+@reads_signals
 def classify(
     model: Annotated[Path, Argument(help="From jaxacf train.", readable=False)],
     inputs: Inputs,
@@ -24,11 +29,9 @@ def classify(
             readable=False,
         ),
     ] = None,
-    signal: Signal = None,
     channel: Channel = None,
-    time_axis: TimeAxis = None,
-    sample_rate: SampleRate = None,
-    decimal: Decimal = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Give each file the most probable class."""
     with plain_errors():
@@ -36,13 +39,12 @@ def classify(
         from jaxacf.models.storage import load_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel
-        from jaxacf.signals.sources import check_reading
         from jaxacf.tables.destination import check_csv_destination, write_csv
 
         classifier, rate, scaling = load_model(model)
-        found = open_inputs(inputs, check_reading(time_axis, sample_rate, signal, decimal))
+        found = open_inputs(inputs, reading)
         if output:
-            check_csv_destination(output, [*inputs, *found.paths])
+            check_csv_destination(output, found.files)
         cache_compilations()
         rows: list[dict[str, Any]] = []
         waiting: list[tuple[str, Any]] = []

@@ -17,13 +17,16 @@ from jaxacf.cli.console import (
     progress_bar,
     say,
 )
-from jaxacf.cli.options import Decimal, Device, Inputs, SampleRate, Scheduler, Signal, TimeAxis
+from jaxacf.cli.options import Device, Inputs, Scheduler
+from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
     from jaxacf.batch.extraction import Extraction
+    from jaxacf.signals.reading import Reading
     from jaxacf.tables.table import Columns
 
 
+@reads_signals
 def extract(
     inputs: Inputs,
     output: Annotated[
@@ -55,15 +58,13 @@ def extract(
             show_default="all",
         ),
     ] = None,
-    time_axis: TimeAxis = None,
-    sample_rate: SampleRate = None,
-    signal: Signal = None,
-    decimal: Decimal = None,
     allow_mixed_rates: Annotated[
         bool, Option("--allow-mixed-rates", help="Accept inputs at different sample rates.")
     ] = False,
     scheduler: Scheduler = None,
     device: Device = "auto",
+    *,
+    reading: "Reading",
 ) -> None:
     """Write each segment's ACF, AR model and log J to a table."""
     to_folder = output.is_dir() or not output.suffix
@@ -72,7 +73,6 @@ def extract(
         started = time.perf_counter()
         from jaxacf.batch.extraction import Extraction
         from jaxacf.batch.settings import check_settings
-        from jaxacf.signals.sources import check_reading
         from jaxacf.tables.destination import check_destination
         from jaxacf.tables.storage import format_of, write_features
 
@@ -85,7 +85,7 @@ def extract(
             window=window,
             remove_dc=remove_dc,
             columns=",".join(columns) if columns else None,
-            reading=check_reading(time_axis, sample_rate, signal, decimal),
+            reading=reading,
             allow_mixed_rates=allow_mixed_rates,
         )
         if not to_folder:
@@ -98,7 +98,7 @@ def extract(
                 for count in extraction.fill_folder(output, inputs, device, scheduler):
                     advance(count)
             else:
-                check_destination(output, extraction.inputs.paths)
+                check_destination(output, [s.path for s in extraction.inputs.sources if s.path])
                 rows = _advancing(extraction.rows(device, scheduler), advance)
                 write_features(output, rows, extraction.stored_settings)
 

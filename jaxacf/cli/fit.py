@@ -8,16 +8,19 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, say, say_json, say_lines
-from jaxacf.cli.options import AsJson, Channel, Decimal, Signal, TimeAxis
+from jaxacf.cli.options import AsJson, Channel
+from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
     from jaxacf.estimation.arma.fit import ARMAFit
+    from jaxacf.signals.reading import Reading
 
 _MAX_CANDIDATES = 512
 _MAX_SAMPLES = 2**24  # for all candidate orders together
 _LISTED = 5
 
 
+@reads_signals
 def fit(
     file: Annotated[
         Path, Argument(help="An audio, NumPy, MATLAB, Parquet or text file.", readable=False)
@@ -37,11 +40,10 @@ def fit(
     ] = None,
     criterion: Annotated[str, Option(help="What chooses from a range: aic or bic.")] = "aic",
     mean: Annotated[bool, Option(help="Estimate the mean, or take it as zero.")] = True,
-    signal: Signal = None,
     channel: Channel = None,
-    time_axis: TimeAxis = None,
-    decimal: Decimal = None,
     as_json: AsJson = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Fit an ARMA model to one series by exact maximum likelihood."""
     with plain_errors():
@@ -56,9 +58,7 @@ def fit(
 
         from jaxacf.estimation.arma.fit import fit_orders
         from jaxacf.signals.series import read_series
-        from jaxacf.signals.sources import check_reading
 
-        reading = check_reading(time_axis, None, signal, decimal)
         samples, source = read_series(file, reading, channel, most_samples=_MAX_SAMPLES // count)
         cache_compilations()
         with jax.enable_x64(True):

@@ -9,11 +9,10 @@ Inputs = Annotated[
     list[Path],
     Argument(
         metavar="INPUT",
-        help="Audio, NumPy, MATLAB, Parquet and text files, and folders.",
+        help="Signal files, such as audio, arrays and tables, and folders.",
         readable=False,
     ),
 ]
-SampleRate = Annotated[float | None, Option(help="The rate of files that have none, in hertz.")]
 Channel = Annotated[int | None, Option(help="The channel to use, counted from 0.")]
 Lengths = Annotated[str, Option(help="Segment lengths, separated by commas.")]
 Orders = Annotated[
@@ -22,17 +21,6 @@ Orders = Annotated[
         help="Orders to choose from; for an HMM, one or one a length.",
         show_default="4,8,12, or 8 in an HMM",
     ),
-]
-TimeAxis = Annotated[int | None, Option(help="Which axis of a 2-D array is time: 0 or 1.")]
-Signal = Annotated[
-    list[str] | None,
-    Option(
-        help="The column or variable to read, by name or by position from 1.",
-        show_default="its one signal",
-    ),
-]
-Decimal = Annotated[
-    str | None, Option(help="The decimal mark in text, . or , where the file leaves it in doubt.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="cpu, gpu, or auto for the GPUs if JAX has any.")]

@@ -1,23 +1,24 @@
 """`jaxacf segment`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
 from jaxacf.cli.options import (
     Channel,
-    Decimal,
     Lengths,
     Orders,
-    SampleRate,
-    Signal,
-    TimeAxis,
     resolution_options,
 )
+from jaxacf.cli.reading import reads_signals
+
+if TYPE_CHECKING:
+    from jaxacf.signals.reading import Reading
 
 
+@reads_signals
 def segment(
     file: Annotated[Path, Argument(help="One signal file.", readable=False)],
     output: Annotated[
@@ -40,11 +41,9 @@ def segment(
     states: Annotated[int, Option(help="How many to learn.", min=1, max=256)] = 3,
     lengths: Lengths = "64,128,256",
     orders: Orders = None,
-    signal: Signal = None,
     channel: Channel = None,
-    time_axis: TimeAxis = None,
-    sample_rate: SampleRate = None,
-    decimal: Decimal = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Split a signal into stretches of one hidden state, and draw them over its spectrogram."""
     with plain_errors():
@@ -55,9 +54,8 @@ def segment(
         from jaxacf.models.signal_model import log_likelihoods
         from jaxacf.models.storage import load_model
         from jaxacf.plots.signals import segmentation_figure
-        from jaxacf.signals.readers import open_file
-        from jaxacf.signals.series import whole_channel
-        from jaxacf.signals.sources import cause_of, check_reading
+        from jaxacf.signals.series import only_source, whole_channel
+        from jaxacf.signals.sources import cause_of
         from jaxacf.tables.destination import (
             check_csv_destination,
             check_destination,
@@ -67,12 +65,9 @@ def segment(
 
         check_csv_destination(output, [file])
         check_destination(picture := output.with_suffix(".png"), [file])
-        saved, reading = (
-            load_model(model) if model else None,
-            check_reading(time_axis, sample_rate, signal, decimal),
-        )
+        saved = load_model(model) if model else None
         try:
-            source = open_file(file, reading)
+            source = only_source(file, reading)
             if saved:
                 check_conditions(source, saved.sample_rate, saved.scaling, "the model")
             samples = whole_channel(source, channel)

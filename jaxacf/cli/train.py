@@ -1,24 +1,25 @@
 """`jaxacf train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
 from jaxacf.cli.options import (
     Channel,
-    Decimal,
     Inputs,
     Lengths,
     Orders,
-    SampleRate,
-    Signal,
-    TimeAxis,
     resolution_options,
 )
+from jaxacf.cli.reading import reads_signals
+
+if TYPE_CHECKING:
+    from jaxacf.signals.reading import Reading
 
 
+@reads_signals
 def train(
     inputs: Inputs,
     output: Annotated[Path, Option("--output", "-o", help="The model, as .npz.", readable=False)],
@@ -40,11 +41,9 @@ def train(
     ] = None,
     method: Annotated[str, Option(help="ar, white, circular or ml.")] = "ml",
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="For the mixtures' starts.")] = 0,
-    signal: Signal = None,
     channel: Channel = None,
-    time_axis: TimeAxis = None,
-    sample_rate: SampleRate = None,
-    decimal: Decimal = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Train a classifier in which each class has its own segment length and order."""
     with plain_errors():
@@ -56,13 +55,12 @@ def train(
         from jaxacf.models.storage import save_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel
-        from jaxacf.signals.sources import check_reading
         from jaxacf.tables.destination import check_destination
 
         if output.suffix.lower() != ".npz":
             raise ValueError(f"{output} must end in .npz")
-        found = open_inputs(inputs, check_reading(time_axis, sample_rate, signal, decimal))
-        check_destination(output, [*inputs, *found.paths])
+        found = open_inputs(inputs, reading)
+        check_destination(output, found.files)
         # A model trained on part of the data would look like any other, so every file must be good.
         for failure in found.failures:
             raise ValueError(f"could not read {failure}")

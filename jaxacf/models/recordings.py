@@ -30,15 +30,16 @@ def check_conditions(source: Source, rate: float | None, scaling: str | None, ot
 
 def labels_of(inputs: Inputs, table: Path | None) -> list[str | None]:
     """Each source's label: its folder's name, or its row in the table, or None if it has no row."""
+    paths = [source.path or Path() for source in inputs.sources]
     if table is None:
-        return [path.absolute().parent.name for path in inputs.paths]
+        return [path.parent.name for path in paths]
     by_ending = defaultdict(list)
-    for index, path in enumerate(inputs.paths):
-        for parts in (path.absolute().parts, path.absolute().with_suffix("").parts):
+    for index, path in enumerate(paths):
+        for parts in (path.parts, path.with_suffix("").parts):
             for first in range(len(parts)):
                 by_ending[parts[first:]].append(index)
 
-    labels: list[str | None] = [None] * len(inputs.paths)
+    labels: list[str | None] = [None] * len(paths)
     for name, label in _rows(table):
         found = set(by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ()))
         if len(found) != 1:

@@ -12,7 +12,8 @@ import numpy as np
 
 from jaxacf.signals.readers import KINDS, open_file
 from jaxacf.signals.readers.arrays import open_array
-from jaxacf.signals.sources import NoSignalError, Reading, Source, cause_of, path_text
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import NoSignalError, Source, cause_of, path_text
 from jaxacf.tables.table import Failure
 
 
@@ -22,7 +23,7 @@ class Inputs:
 
     sources: list[Source] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    paths: list[Path] = field(default_factory=list)  # of the sources that are files
+    files: list[Path] = field(default_factory=list)  # all that were named or found, read or not
     other_files: int = 0  # in folders, that are not signals
 
     def fail(self, name: str, cause: Exception | str) -> None:
@@ -37,8 +38,11 @@ def open_inputs(named: Any, reading: Reading) -> Inputs:
     for index, item in enumerate(named if several else [named]):
         if isinstance(item, str | os.PathLike):
             # Path.is_dir raises where it may not look.
-            open_path = _open_folder if os.path.isdir(item) else _open_file  # noqa: PTH112
-            open_path(Path(item), reading, inputs)
+            if os.path.isdir(item):  # noqa: PTH112
+                _open_folder(Path(item), reading, inputs)
+            else:
+                inputs.files.append(Path(item))
+                _open_file(Path(item), reading, inputs)
         else:
             name = f"array[{index}]" if several else "array"
             load = partial(np.asanyarray, np.asanyarray(item))
@@ -58,8 +62,7 @@ def _is_collection(named: Any) -> bool:
 def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True) -> bool:
     """Returns False for a stray, which is a file in a folder that holds no signal."""
     try:
-        inputs.sources.append(open_file(path, reading))
-        inputs.paths.append(path)
+        inputs.sources += open_file(path, reading)
     except (OSError, ValueError) as error:
         if isinstance(error, NoSignalError) and not named:
             return False
@@ -69,6 +72,7 @@ def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True)
 
 def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
     files = files_in(folder, inputs)
+    inputs.files += files
     for kind in KINDS:
         paths = (path for path in files if path.suffix.lower() in kind)
         if opened := sum(_open_file(path, reading, inputs, named=False) for path in paths):
@@ -103,8 +107,8 @@ def check_rates(sources: list[Source], reading: Reading) -> None:
             f"{listed}. To go ahead, pass --allow-mixed-rates (allow_mixed_rates=True)"
         )
     for rate, name in examples.items():
-        if reading.sample_rate not in (None, rate):
+        if reading.given_rate not in (None, rate):
             raise ValueError(
-                f"{name} is at {rate:g} Hz, not {reading.sample_rate:g} Hz. "
+                f"{name} is at {rate:g} Hz, not {reading.given_rate:g} Hz. "
                 "The sample rate option only labels inputs that have none; nothing is resampled"
             )

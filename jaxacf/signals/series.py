@@ -6,9 +6,18 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxacf.signals.readers import open_file
-from jaxacf.signals.sources import Reading, Source, cause_of, path_text
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Source, cause_of, path_text
 
 _CHUNK_SAMPLES = 2**18
+
+
+def only_source(path: Path, reading: Reading) -> Source:
+    """The one signal in a file."""
+    source, *others = open_file(path, reading)
+    if others:
+        raise ValueError(f"it holds {1 + len(others):,} series, and only one can be taken")
+    return source
 
 
 def whole_channel(source: Source, channel: int | None) -> Float[np.ndarray, " time"]:
@@ -26,7 +35,7 @@ def read_series(
 ) -> tuple[Float[np.ndarray, " time"], str]:
     """The samples, with NaN for gaps, and a description of where they came from."""
     try:
-        source = open_file(path, reading)
+        source = only_source(path, reading)
         if source.samples > most_samples:
             raise ValueError(
                 f"its {source.samples:,} samples are past the limit for these orders, "

@@ -1,8 +1,7 @@
 """A signal as a stream of samples, whatever it is stored in."""
 
-import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,37 +16,6 @@ SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given", "text": "as gi
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a file cannot say for itself; `jaxacf.extract` describes each."""
-
-    time_axis: int | None
-    sample_rate: float | None
-    signal: tuple[str, ...]
-    decimal: str | None
-
-
-def check_reading(
-    time_axis: int | None,
-    sample_rate: float | None,
-    signal: str | int | Sequence[str | int] | None,
-    decimal: str | None,
-) -> Reading:
-    """Refuse reading options that no file could meet."""
-    if time_axis not in (None, 0, 1, -1, -2):
-        raise ValueError(f"the time axis must be 0 or 1 (or -2 or -1), not {time_axis!r}")
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise ValueError(f"the sample rate must be a positive number, not {sample_rate!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"the decimal mark must be a point or a comma, not {decimal!r}")
-    return Reading(
-        time_axis=None if time_axis is None else int(time_axis),
-        sample_rate=None if sample_rate is None else float(sample_rate),
-        signal=tuple(map(str, [signal] if isinstance(signal, str | int) else signal or ())),
-        decimal=decimal,
-    )
-
-
-@dataclass(frozen=True)
 class Source:
     """A signal whose header has been read. It holds no file open."""
 
@@ -59,6 +27,9 @@ class Source:
     # It takes the samples per chunk, which channels, and the sample to start from.
     chunks: Callable[[int, slice, int], Chunks]
     channel_names: tuple[str, ...] = ()
+    series: str = ""  # which of a long table's series it is
+    timing: str = ""  # what its samples were ordered by, in words
+    path: Path | None = None  # of its file, made absolute
     version: str = ""  # of its file
 
 

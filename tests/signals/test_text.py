@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxacf
+from jaxacf.signals.reading import check_reading
 from jaxacf.signals.series import read_series
-from jaxacf.signals.sources import check_reading
 
 NAN = np.nan
 
@@ -13,7 +13,7 @@ NAN = np.nan
 def read(tmp_path):
     def read(text, signal=None, decimal=None, name="a [1] é.CSV"):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        reading = check_reading(None, None, signal, decimal)
+        reading = check_reading(signal=signal, decimal=decimal)
         return read_series(tmp_path / name, reading, None, most_samples=10**6)[0]
 
     return read

@@ -1,6 +1,7 @@
 """Extraction at many settings, scored by held-out projected likelihood."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
 from jaxacf.experiments.studies.acid_test import held_out_log_likelihood
 from jaxacf.experiments.study import Count, Row, Study, with_error
 from jaxacf.plots.sweep import Measure, Plot
-from jaxacf.signals.sources import check_reading
+from jaxacf.signals.reading import Reading, check_reading
 from jaxacf.tables.storage import write_features
 from jaxacf.tables.table import Columns
 
@@ -33,9 +34,13 @@ class ExtractGrid(Study):
     window: str = "none"
     remove_dc: bool = False
     time_axis: int | None = None
-    sample_rate: float | None = None
+    sample_rate: float | str | None = None
     signal: list[str] = []  # noqa: RUF012
     decimal: str | None = None
+    time: str | None = None
+    ignore_time: bool = False
+    by: list[str] = []  # noqa: RUF012
+    missing: list[float | str] = []  # noqa: RUF012
     allow_mixed_rates: bool = False
     components: Count = 4
 
@@ -53,7 +58,9 @@ class ExtractGrid(Study):
         return self
 
     def _settings(self) -> Settings:
-        reading = check_reading(self.time_axis, self.sample_rate, self.signal, self.decimal)
+        reading = check_reading(
+            **self.model_dump(include={field.name for field in fields(Reading)})
+        )
         shared = {"length", "order", "method", "hop", "window", "remove_dc", "allow_mixed_rates"}
         return check_settings(
             **self.model_dump(include=shared), correction=False, columns=None, reading=reading

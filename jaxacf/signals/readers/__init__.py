@@ -4,7 +4,8 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from jaxacf.signals.sources import Reading, Source, file_version, path_text
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Source, file_version, path_text
 
 _AUDIO = "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave"
 # In a folder only the first of these kinds that is present is read. The rest are notes and labels.
@@ -16,12 +17,13 @@ KINDS = (
 _READERS = {suffix: reader for kind in KINDS for suffix, reader in kind.items()}
 
 
-def open_file(path: Path, reading: Reading) -> Source:
-    """Find a file's signal. Raises OSError or ValueError where there is none."""
+def open_file(path: Path, reading: Reading) -> list[Source]:
+    """A file's signal, or each series of a long table. Raises OSError or ValueError."""
     if path.stat().st_size == 0 or not path.is_file():
         raise ValueError("the file is empty" if path.is_file() else "not a regular file")
     # Each reader's library loads only when it is needed. libsndfile goes by content, not by name.
     reader = import_module(f"{__name__}.{_READERS.get(path.suffix.lower(), 'audio')}")
     # The path is made absolute for workers that run in another folder.
-    source = reader.open_source(path_text(path), path.absolute(), reading)
-    return replace(source, version=file_version(path))
+    version, whole = file_version(path), path.absolute()
+    sources = reader.open_sources(path_text(path), whole, reading)
+    return [replace(source, path=whole, version=version) for source in sources]

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxacf.signals.sources import Chunks, Reading, Source, damage_as_value_error
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Chunks, Source, damage_as_value_error
 
 
-def open_source(name: str, path: Path, reading: Reading) -> Source:
+def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """A `.npy` file, which is mapped and never unpickled."""
 
     def load() -> np.ndarray:
         with damage_as_value_error("a whole .npy file of numbers"):
             return np.lib.format.open_memmap(path, mode="r")
 
-    return open_array(name, load, reading)
+    return [open_array(name, load, reading)]
 
 
 def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> Source:
@@ -49,4 +50,4 @@ def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> S
             # Mapping a file afresh for each chunk lets go of the pages already read.
             array = load() if isinstance(array, np.memmap) else array
 
-    return Source(name, "array", samples, channel_count, reading.sample_rate or math.nan, chunks)
+    return Source(name, "array", samples, channel_count, reading.given_rate or math.nan, chunks)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import soundfile
 
-from jaxacf.signals.sources import Chunks, Reading, Source
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Chunks, Source
 
 # Lossy codecs give slightly different samples after a seek, so they are decoded from the start.
 _EXACT_SEEK = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
@@ -21,7 +22,7 @@ _SLOPPY_BYTES = 8  # Some programs count a chunk's own header in its size.
 _CUT_SHORT = "the file is cut short: its header claims more than it holds"
 
 
-def open_source(name: str, path: Path, reading: Reading) -> Source:
+def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """A file that is cut short gives the samples that it has, and then an error."""
     with _sound_file(path) as sound:
         frames, width, rate = sound.frames, sound.channels, float(sound.samplerate)
@@ -43,7 +44,7 @@ def open_source(name: str, path: Path, reading: Reading) -> Source:
         if cut_short or ended_early:
             raise ValueError(_CUT_SHORT)
 
-    return Source(name, "audio", frames, width, rate, chunks)
+    return [Source(name, "audio", frames, width, rate, chunks)]
 
 
 def _is_cut_short(sound: soundfile.SoundFile, path: Path) -> bool:

@@ -69,7 +69,7 @@ def choose_signals(
 ) -> list[Found]:
     """Those that the user names, or else the only one that can be a signal."""
     if wanted:
-        return [_find(candidates, name, noun) for name in wanted]
+        return [find(candidates, name, noun) for name in wanted]
     numeric = [candidate for candidate in candidates if candidate.numeric]
     signals = [candidate for candidate in numeric if not candidate.counts_time]
     if len(signals) == 1:
@@ -93,7 +93,8 @@ def listed(candidates: Sequence[Candidate], most: int = 12) -> str:
     return ", ".join(candidate.name for candidate in candidates[:most]) + more
 
 
-def _find(candidates: list[Found], name: str, noun: str) -> Found:
+def find(candidates: list[Found], name: str, noun: str) -> Found:
+    """The one that has this name, or else this position."""
     found = (
         [c for c in candidates if name in c.headings]
         or [c for c in candidates if name.strip().casefold() in map(str.casefold, c.aliases)]

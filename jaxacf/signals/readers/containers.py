@@ -16,11 +16,11 @@ import scipy.io
 
 from jaxacf.signals.readers.arrays import open_array
 from jaxacf.signals.readers.choice import Candidate, choose_signals
+from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import (
     FEATURE_TABLE,
     ExplainedError,
     NoSignalError,
-    Reading,
     Source,
     damage_as_value_error,
 )
@@ -33,7 +33,7 @@ _COMPRESSED = 15  # the tag of such an element in an old .mat file
 Variable = tuple[str, int, Callable[[], np.ndarray]]
 
 
-def open_source(name: str, path: Path, reading: Reading) -> Source:
+def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """The file's one signal, or those named, which must then be vectors of one length."""
     suffix = path.suffix.lower()
 
@@ -68,7 +68,7 @@ def open_source(name: str, path: Path, reading: Reading) -> Source:
         return np.column_stack([arrays[variable] for variable in names])
 
     source = open_array(name, load, replace(reading, time_axis=0) if names[1:] else reading)
-    return replace(source, channel_names=tuple(f"variable {variable}" for variable in names))
+    return [replace(source, channel_names=tuple(f"variable {variable}" for variable in names))]
 
 
 def _check_size(what: str, size: int) -> None:

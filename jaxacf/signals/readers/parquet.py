@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 from jaxtyping import Float
 
 from jaxacf.signals.readers.choice import Candidate, choose_signals
+from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import (
     FEATURE_TABLE,
     Chunks,
     NoSignalError,
-    Reading,
     Source,
     damage_as_value_error,
 )
@@ -23,7 +23,7 @@ from jaxacf.tables.formats.parquet import read_settings
 _BATCH_ROWS = 2**16
 
 
-def open_source(name: str, path: Path, reading: Reading) -> Source:
+def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """The table's one signal, or the columns named. A null is a gap."""
     with damage_as_value_error("a whole Parquet file"), path.open("rb") as file:
         if read_settings(path):
@@ -48,9 +48,9 @@ def open_source(name: str, path: Path, reading: Reading) -> Source:
             yield from [values] if len(values) else []
 
     names = tuple(f"column {signal.name}" for signal in signals)
-    return Source(
-        name, "array", samples, len(names), reading.sample_rate or math.nan, chunks, names
-    )
+    return [
+        Source(name, "array", samples, len(names), reading.given_rate or math.nan, chunks, names)
+    ]
 
 
 def _batches(

@@ -11,7 +11,8 @@ from jaxtyping import Float
 
 from jaxacf.signals.readers.text.cells import any_filled, numbers, read_cells
 from jaxacf.signals.readers.text.columns import Column, choose_columns, heading_rows
-from jaxacf.signals.sources import Reading, Source
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Source
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class Layout:
             yield from (samples[start : start + size] for start in range(0, len(samples), size))
 
 
-def open_source(name: str, path: Path, reading: Reading) -> Source:
+def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """The table's one signal, or the columns named."""
     layout = find_layout(path, reading.signal, reading.decimal)
     names = tuple(f"column {signal.name}" for signal in layout.signals)
-    rate = reading.sample_rate or math.nan
-    return Source(name, "text", layout.samples, len(names), rate, layout.chunks, names)
+    rate = reading.given_rate or math.nan
+    return [Source(name, "text", layout.samples, len(names), rate, layout.chunks, names)]
 
 
 def find_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layout:
