@@ -41,6 +41,7 @@ def extract(
     ignore_time: bool = False,
     by: str | int | Sequence[str | int] | None = None,
     missing: str | float | Sequence[str | float] | None = None,
+    sheet: str | int | None = None,
     allow_mixed_rates: bool = False,
     device: str = "auto",
 ) -> FeatureTable:
@@ -69,6 +70,7 @@ def extract(
         ignore_time: Take a table's rows as they stand, whatever their times.
         by: The columns that say which series each row of a long table belongs to.
         missing: The values that mark a gap, such as -999.
+        sheet: The sheet of a workbook. The default is the only one with numbers.
         allow_mixed_rates: Accept inputs at different sample rates.
         device: "cpu", "gpu", or "auto" for the GPUs where JAX has any.
 
@@ -94,6 +96,7 @@ def extract(
             ignore_time=ignore_time,
             by=by,
             missing=missing,
+            sheet=sheet,
         ),
         allow_mixed_rates=allow_mixed_rates,
     )

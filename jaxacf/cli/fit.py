@@ -1,19 +1,29 @@
 """`jaxacf fit`."""
 
 import re
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from jaxacf.cli.console import FAILED, cache_compilations, plain_errors, say, say_json, say_lines
+from jaxacf.cli.console import (
+    FAILED,
+    REFUSED,
+    cache_compilations,
+    plain_errors,
+    say,
+    say_json,
+    say_lines,
+)
 from jaxacf.cli.options import AsJson, Channel
 from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
     from jaxacf.estimation.arma.fit import ARMAFit
     from jaxacf.signals.reading import Reading
+    from jaxacf.signals.sources import Source
 
 _MAX_CANDIDATES = 512
 _MAX_SAMPLES = 2**24  # for all candidate orders together
@@ -22,9 +32,7 @@ _LISTED = 5
 
 @reads_signals
 def fit(
-    file: Annotated[
-        Path, Argument(help="An audio, NumPy, MATLAB, Parquet or text file.", readable=False)
-    ],
+    file: Annotated[Path, Argument(help="One signal file.", readable=False)],
     ar_order: Annotated[
         str | None,
         Option("--ar-order", "-p", help="An order, or a range such as 0-5.", show_default=False),
@@ -45,7 +53,7 @@ def fit(
     *,
     reading: "Reading",
 ) -> None:
-    """Fit an ARMA model to one series by exact maximum likelihood."""
+    """Fit an ARMA model to a series by exact maximum likelihood."""
     with plain_errors():
         if ar_order is None and ma_order is None:
             ar_order, ma_order = "0-3", "0-2"
@@ -54,26 +62,78 @@ def fit(
             raise ValueError(f"{count:,} pairs of orders are past the limit, {_MAX_CANDIDATES}")
         if (criterion := criterion.lower()) not in ("aic", "bic"):
             raise ValueError(f"--criterion must be aic or bic, not {criterion!r}")
-        import jax
+        from jaxacf.signals.series import sources_in
+        from jaxacf.signals.sources import cause_of, path_text
 
-        from jaxacf.estimation.arma.fit import fit_orders
-        from jaxacf.signals.series import read_series
-
-        samples, source = read_series(file, reading, channel, most_samples=_MAX_SAMPLES // count)
+        try:
+            sources = sources_in(file, reading)
+        except ValueError as error:
+            raise ValueError(f"could not read {path_text(file)}: {error}") from None
         cache_compilations()
-        with jax.enable_x64(True):
-            fits = fit_orders(samples, ar_orders, ma_orders, mean, roomy=True)
-            ranked = _rank([_describe(fit) for fit in jax.device_get(fits).values()], criterion)
+        results, faults = [], []
+        for source in sources:
+            try:
+                samples = _samples(source, channel, _MAX_SAMPLES // count)
+            except (OSError, ValueError) as error:
+                faults.append(f"could not read {source.name}: {cause_of(error)}")
+                continue
+            try:
+                ranked = _rank(_fits(samples, ar_orders, ma_orders, mean), criterion)
+            except ValueError as error:
+                faults.append(f"could not fit {source.name}: {error}")
+                continue
+            results.append(_origin(source, channel, len(samples)) | {"criterion": criterion})
+            results[-1] |= ranked[0] | {"candidates": ranked}
+            if not as_json:
+                if results[1:]:
+                    say("")
+                _report(results[-1])
+            if ranked[0]["status"] != "ok":
+                which = f"{source.name}: " * bool(reading.by)
+                faults.append(f"{which}{ranked[0]['status']}: {ranked[0]['message']}")
 
-    best = ranked[0]
-    if as_json:
-        found = {"source": source, "samples": len(samples), "criterion": criterion}
-        say_json(found | best | {"candidates": ranked})
-    else:
-        _report(source, len(samples), ranked, criterion)
-    if best["status"] != "ok":
-        say(f"{best['status']}: {best['message']}", error=True)
-        raise typer.Exit(FAILED)
+    if as_json and results:
+        say_json({"series": results} if reading.by else results[0])
+    for fault in faults:
+        say(fault, error=True)
+    if faults:
+        raise typer.Exit(FAILED if results else REFUSED)
+
+
+def _samples(source: "Source", channel: int | None, most: int) -> Any:
+    from jaxacf.signals.series import whole_channel
+
+    if source.samples > most:
+        raise ValueError(
+            f"its {source.samples:,} samples are past the limit for these orders, "
+            f"{most:,}; fit fewer orders or a part of the signal"
+        )
+    return whole_channel(source, channel)
+
+
+def _fits(samples: Any, ar_orders: range, ma_orders: range, mean: bool) -> list[dict[str, Any]]:
+    import jax
+
+    from jaxacf.estimation.arma.fit import fit_orders
+
+    # Orders with more parameters than there are samples are left out, unless all have.
+    pairs = list(product(ar_orders, ma_orders))
+    pairs = [pair for pair in pairs if sum(pair) + 1 + mean <= len(samples)] or pairs[:1]
+    with jax.enable_x64(True):
+        fits = fit_orders(samples, pairs, mean, roomy=True)
+        return [_describe(fit) for fit in jax.device_get(fits).values()]
+
+
+def _origin(source: "Source", channel: int | None, samples: int) -> dict[str, Any]:
+    from jaxacf.signals.series import description
+
+    return {
+        "source": description(source, channel),
+        **({"series": source.series} if source.series else {}),
+        "samples": samples,
+        "sample_rate": source.sample_rate,
+        "time": source.timing or None,
+    }
 
 
 def _orders(text: str | None, option: str) -> range:
@@ -106,15 +166,18 @@ def _rank(fits: list[dict[str, Any]], criterion: str) -> list[dict[str, Any]]:
     return sorted(fits, key=lambda fit: (0, fit[criterion]) if fit["status"] == "ok" else (1, 0))
 
 
-def _report(source: str, samples: int, ranked: list[dict[str, Any]], criterion: str) -> None:
+def _report(best: dict[str, Any]) -> None:
     from jaxacf.estimation.text import table
 
     def title(fit: dict[str, Any]) -> str:
         return f"ARMA({fit['ar_order']}, {fit['ma_order']})"
 
-    best, errors = ranked[0], ranked[0]["observed_standard_errors"]
+    source, samples, criterion = best["source"], best["samples"], best["criterion"]
+    ranked, errors = best["candidates"], best["observed_standard_errors"]
     missing = samples - best["observations"]
     say(f"{source}: {samples:,} samples" + f", {missing:,} of them missing" * bool(missing))
+    if best["time"]:
+        say(f"Time: {best['time']}")
     if best["status"] not in ("ok", "not_converged"):
         return
     chosen = f", the best of {len(ranked)} by {criterion.upper()}" if len(ranked) > 1 else ""

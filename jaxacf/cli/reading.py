@@ -38,6 +38,7 @@ _OPTIONS = {
         "The rate of files that state none, in hertz, or the variable that holds it.",
         metavar="RATE",
     ),
+    "sheet": _option(str | None, "The sheet of a workbook, by name or position.", metavar="NAME"),
     "time_axis": _option(int | None, "Which axis of a matrix is time: 0 or 1."),
     "decimal": _option(
         str | None, "The decimal mark in text, . or , where the file leaves it in doubt."

@@ -25,6 +25,7 @@ from jaxacf.estimation.parameters import (
 )
 from jaxacf.numerics.arguments import require_float64
 from jaxacf.numerics.derivatives import constant_if_flagged
+from jaxacf.numerics.foreign import plain_series
 from jaxacf.numerics.small_matrix import equilibrate, inverse_root
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime.closures import run_snapshot
@@ -99,7 +100,8 @@ def maximum_a_posteriori(
 def _dispatch(
     log_density: LogDensity, log_prior: LogPrior | None, start: Any, x: Any, batched: bool
 ) -> Fit:
-    data = jnp.asarray(x) if isinstance(x, list) or hasattr(x, "__array__") else x
+    whole = isinstance(x, list) or hasattr(x, "__array__")
+    data = jnp.asarray(plain_series(x, "x", gaps=False)) if whole else x
     # A module can be called too, but it is not a function of the data.
     is_guess = isinstance(start, partial) or hasattr(start, "__func__") or not names_of(start)
     guess = start if callable(start) and is_guess else None

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxacf.estimation.parameters import flatten
 from jaxacf.numerics.arguments import real_array
+from jaxacf.numerics.foreign import plain_series
 from jaxacf.runtime.fork import check_not_forked
 
 
@@ -41,7 +42,7 @@ class GaussianModel:
     def __call__(self, parameters: PyTree, x: Float[ArrayLike, " length"]) -> Float[Array, ""]:
         """The log-density of x."""
         mean, covariance = self._moments(parameters)
-        samples = jnp.atleast_1d(real_array(x, "x"))
+        samples = jnp.atleast_1d(real_array(plain_series(x, "x", gaps=False), "x"))
         if samples.shape != mean.shape:
             raise ValueError(
                 f"x has shape {samples.shape}, but the model's mean and covariance give "

@@ -1,6 +1,7 @@
 """The features of signals at several resolutions, all over the same samples."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ from jaxtyping import Bool, Float, Int
 
 from jaxacf.batch.extraction import extract
 from jaxacf.numerics.arguments import order_below, whole_number
+from jaxacf.numerics.foreign import has_time_index, is_frame, plain_series
 from jaxacf.projection.methods import check_method
 
 _SILENT_RUN = 32  # This many equal samples in a row are digital silence.
+_FEWEST_SAMPLES = 16  # Fewer numbered columns are channels.
 
 
 class Resolution(NamedTuple):
@@ -53,14 +56,28 @@ def check_resolutions(pairs: Iterable[tuple[int, int]], method: str) -> list[Res
     return sorted(resolutions)
 
 
+def one_a_row(signals: Any) -> Any:
+    """Refuse a DataFrame, which has time in its rows, unless its columns number the samples."""
+    if is_frame(signals):
+        labels = [re.sub(r"^(x|column_)", "", str(label)) for label in signals.columns]
+        numbered = labels == list(map(str, range(len(labels)))) and len(labels) >= _FEWEST_SAMPLES
+        if has_time_index(signals) or not numbered:
+            raise ValueError(
+                "a DataFrame has time in its rows, but this takes one signal a row; pass "
+                "frame.to_numpy().T, or frame.to_numpy() if each row is one signal"
+            )
+    return signals
+
+
 def check_signals(signals: Any) -> list[Float[np.ndarray, " samples"]]:
     """One array for each signal."""
-    rows = signals.to_numpy() if hasattr(signals, "to_numpy") else signals  # pandas
+    rows = one_a_row(signals).to_numpy() if hasattr(signals, "to_numpy") else signals
+    rows = [plain_series(signal, "a signal", gaps=True) for signal in rows]
     if any(np.ndim(signal) != 1 for signal in rows):
         raise ValueError("signals must be a list of 1-D arrays, or an array with one signal a row")
     if any(np.iscomplexobj(signal) for signal in rows):
         raise TypeError("the signals are complex; only real values are supported")
-    return [np.ma.filled(np.ma.asarray(signal, float), np.nan) for signal in rows]
+    return [np.asarray(signal, float) for signal in rows]
 
 
 def make_frames(

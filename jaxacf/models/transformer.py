@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxacf.batch.extraction import extract
+from jaxacf.models.frames import one_a_row
+from jaxacf.numerics.foreign import has_masks, plain_series
 from jaxacf.tables.table import FIRST_LAG
 
 
@@ -35,13 +37,13 @@ class ProjectionFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, segments: Any, y: Any = None) -> Self:
         """Nothing is learned but the segment length."""
-        validate_data(self, segments, ensure_all_finite=False)
+        self._rows(segments, reset=True)
         return self
 
     def transform(self, segments: Any) -> Float[np.ndarray, "segments features"]:
         """The features of each row."""
         check_is_fitted(self)
-        rows = validate_data(self, segments, reset=False, ensure_all_finite=False)
+        rows = self._rows(segments, reset=False)
         length = rows.shape[1]
         options = {"order": self.order, "method": self.method, "window": self.window}
         table = extract(rows.ravel(), length=length, hop=length, columns=self._names(), **options)  # type: ignore[arg-type]
@@ -54,6 +56,11 @@ class ProjectionFeatures(TransformerMixin, BaseEstimator):
             lags = range(FIRST_LAG.get(name, 0), self.order + 1)
             names += [f"{name}_{lag}" for lag in lags] if name in FIRST_LAG else [name]
         return np.array(names, object)
+
+    def _rows(self, segments: Any, reset: bool) -> Float[np.ndarray, "segments length"]:
+        if has_masks(one_a_row(segments)):  # scikit-learn would drop them.
+            segments = plain_series(segments, "segments", gaps=True)
+        return validate_data(self, segments, reset=reset, ensure_all_finite=False)
 
     def _names(self) -> list[str]:
         return (

@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.foreign import has_masks, plain_series
 from jaxacf.runtime.dispatch import on_host
 from jaxacf.runtime.fork import check_not_forked
 from jaxacf.runtime.programs import FLOAT64_ADVICE
@@ -23,11 +24,14 @@ def require_float64(what: str) -> None:
         raise RuntimeError(f"{what} needs float64. {FLOAT64_ADVICE}")
 
 
-def real_series(values: ArrayLike, name: str) -> Float[Array, "*batch length"]:
-    """Convert to float32 or float64 with at least one value on the last axis."""
-    array = _real(values, name)
-    if array is not values and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values; fill them with NaN")
+def real_series(
+    values: ArrayLike, name: str, *, gaps: bool = False
+) -> Float[Array, "*batch length"]:
+    """Convert to float32 or float64 with at least one value on the last axis.
+
+    A function that takes NaN as a missing sample passes `gaps`.
+    """
+    array = _real(values if _is_native(values) else plain_series(values, name, gaps=gaps), name)
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(f"{name} needs values along its last axis, but has shape {array.shape}")
     narrow = array.dtype.itemsize <= 4 and jnp.issubdtype(array.dtype, jnp.floating)
@@ -43,14 +47,21 @@ def real_array(values: Any, name: str) -> Float[Array, "..."]:
     return convert(array, _FLOATS[jax.enable_x64.value])
 
 
+def _is_native(values: Any) -> bool:
+    return type(values) is np.ndarray or isinstance(values, jax.Array)
+
+
 def _real(values: Any, name: str) -> Any:
+    if not (native := _is_native(values)) and has_masks(values):
+        raise ValueError(f"{name} has masked values; fill them with NaN")
     try:
-        native = type(values) is np.ndarray or isinstance(values, jax.Array)
         array = values if native else np.asarray(values)
     except jax.errors.TracerArrayConversionError:  # a list of traced values
         array = jnp.asarray(values)
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex; only real values are supported")
+    if array.dtype.kind in "Mm":
+        raise TypeError(f"{name} holds times, not samples")
     return array
 
 

@@ -47,7 +47,7 @@ def arma_logpdf(
     -4.115
     """
     process = check_process("jaxacf.arma_logpdf", ar, ma, noise_variance, mean)
-    series = real_series(x, "x")
+    series = real_series(x, "x", gaps=True)
     ar, ma, variance, mean = process
     p, q = ar.shape[-1], ma.shape[-1]
     parameters: list[Any] = [ar, ma, variance[..., None], mean[..., None]]

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxacf.numerics.foreign import has_masks, has_time_index, is_frame
+from jaxacf.signals.markers import with_gaps
 from jaxacf.signals.readers import KINDS, open_file
-from jaxacf.signals.readers.arrays import open_array
+from jaxacf.signals.readers.arrays import open_array, pick_channels
 from jaxacf.signals.reading import Reading
-from jaxacf.signals.sources import NoSignalError, Source, cause_of, path_text
+from jaxacf.signals.sources import NoSignalError, Source, cause_of, path_text, same_rate
 from jaxacf.tables.table import Failure
 
 
@@ -45,9 +47,39 @@ def open_inputs(named: Any, reading: Reading) -> Inputs:
                 _open_file(Path(item), reading, inputs)
         else:
             name = f"array[{index}]" if several else "array"
-            load = partial(np.asanyarray, np.asanyarray(item))
-            inputs.sources.append(open_array(name, load, reading))
+            inputs.sources += _open_in_memory(name, item, reading)
+    # In a mixed run, --signal is for the inputs that have names to choose from.
+    choosing = reading.signal and not any(source.channel_names for source in inputs.sources)
+    opened, inputs.sources = inputs.sources, []
+    for source in opened:
+        try:
+            chosen = pick_channels(source, reading) if choosing else source
+            inputs.sources.append(with_gaps(_check_used(chosen, reading), reading))
+        except ValueError as error:
+            if not source.path:
+                raise
+            inputs.fail(source.name, error)
     return inputs
+
+
+def _open_in_memory(name: str, item: Any, reading: Reading) -> list[Source]:
+    if (is_frame(item) and reading.time_axis not in (1, -1)) or has_time_index(item):
+        from jaxacf.signals.readers.frames import open_frame
+
+        return open_frame(name, item, reading)
+    array = np.ma.asanyarray(item) if has_masks(item) else np.asanyarray(item)
+    return [open_array(name, partial(np.asanyarray, array), reading)]
+
+
+def _check_used(source: Source, reading: Reading) -> Source:
+    """An option that names something in the file must have found it."""
+    if reading.by and not source.series:
+        raise ValueError("it is not a table, so --by cannot split it")
+    if reading.time and not (source.timing or source.series):
+        raise ValueError(f"it has no column {reading.time!r} to give the time")
+    if isinstance(reading.sample_rate, str) and math.isnan(source.sample_rate):
+        raise ValueError(f"it has no variable {reading.sample_rate!r} to give the sample rate")
+    return source
 
 
 def _is_collection(named: Any) -> bool:
@@ -100,14 +132,14 @@ def files_in(path: Path, inputs: Inputs) -> list[Path]:
 def check_rates(sources: list[Source], reading: Reading) -> None:
     """Refuse sources whose sample rates clash."""
     examples = {s.sample_rate: s.name for s in reversed(sources) if not math.isnan(s.sample_rate)}
-    if len(examples) > 1:
+    if examples and not same_rate(min(examples), max(examples)):
         listed = ", ".join(f"{rate:g} Hz ({name})" for rate, name in sorted(examples.items()))
         raise ValueError(
             f"the inputs have different sample rates, so their features cannot be compared: "
             f"{listed}. To go ahead, pass --allow-mixed-rates (allow_mixed_rates=True)"
         )
     for rate, name in examples.items():
-        if reading.given_rate not in (None, rate):
+        if reading.given_rate and not same_rate(reading.given_rate, rate):
             raise ValueError(
                 f"{name} is at {rate:g} Hz, not {reading.given_rate:g} Hz. "
                 "The sample rate option only labels inputs that have none; nothing is resampled"

@@ -21,6 +21,7 @@ class Reading:
     ignore_time: bool
     by: tuple[str, ...]
     missing: tuple[str, ...]
+    sheet: str | None
 
     @property
     def given_rate(self) -> float | None:
@@ -38,6 +39,7 @@ def check_reading(
     ignore_time: bool = False,
     by: str | int | Sequence[str | int] | None = None,
     missing: str | float | Sequence[str | float] | None = None,
+    sheet: str | int | None = None,
 ) -> Reading:
     """Refuse reading options that no file could meet."""
     if time_axis not in (None, 0, 1, -1, -2):
@@ -55,6 +57,7 @@ def check_reading(
         ignore_time=bool(ignore_time),
         by=_texts(by),
         missing=_texts(missing),
+        sheet=None if sheet is None else str(sheet),
     )
 
 

@@ -1,20 +1,31 @@
 """One whole channel of a file, for work that needs it all at once."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxacf.signals.readers import open_file
+from jaxacf.signals.inputs import open_inputs
 from jaxacf.signals.reading import Reading
-from jaxacf.signals.sources import Source, cause_of, path_text
+from jaxacf.signals.sources import Source
 
 _CHUNK_SAMPLES = 2**18
 
 
+def sources_in(path: Path, reading: Reading) -> list[Source]:
+    """The signal in one file, or each series of a long table."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look.)
+        raise ValueError("not a regular file")
+    found = open_inputs(path, reading)
+    for failure in found.failures:
+        raise ValueError(failure.cause)
+    return found.sources
+
+
 def only_source(path: Path, reading: Reading) -> Source:
     """The one signal in a file."""
-    source, *others = open_file(path, reading)
+    source, *others = sources_in(path, reading)
     if others:
         raise ValueError(f"it holds {1 + len(others):,} series, and only one can be taken")
     return source
@@ -30,21 +41,9 @@ def whole_channel(source: Source, channel: int | None) -> Float[np.ndarray, " ti
     return np.concatenate([np.empty(0), *(np.array(chunk[:, 0]) for chunk in chunks)])
 
 
-def read_series(
-    path: Path, reading: Reading, channel: int | None, *, most_samples: int
-) -> tuple[Float[np.ndarray, " time"], str]:
-    """The samples, with NaN for gaps, and a description of where they came from."""
-    try:
-        source = only_source(path, reading)
-        if source.samples > most_samples:
-            raise ValueError(
-                f"its {source.samples:,} samples are past the limit for these orders, "
-                f"{most_samples:,}; fit fewer orders or a part of the signal"
-            )
-        samples = whole_channel(source, channel)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"could not read {path_text(path)}: {cause_of(error)}") from None
+def description(source: Source, channel: int | None) -> str:
+    """Where this channel's samples came from."""
     index = channel or 0
     if len(source.channel_names) == source.channels:
-        return samples, f"{source.name}, {source.channel_names[index]}"
-    return samples, source.name + f", channel {index}" * (source.channels > 1)
+        return f"{source.name}, {source.channel_names[index]}"
+    return source.name + f", channel {index}" * (source.channels > 1)

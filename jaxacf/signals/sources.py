@@ -1,5 +1,6 @@
 """A signal as a stream of samples, whatever it is stored in."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,6 +51,11 @@ def damage_as_value_error(expected: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ExplainedError(f"not {expected}: {error or type(error).__name__}") from None
+
+
+def same_rate(one: float, other: float) -> bool:
+    """Rates that were measured from times differ a little."""
+    return math.isclose(one, other, rel_tol=5e-4)
 
 
 def cause_of(error: Exception | str) -> str:

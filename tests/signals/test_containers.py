@@ -63,7 +63,7 @@ def assert_reads_as(path, samples, **options):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_the_signal_is_found_beside_times_and_chosen_among_others(name):
-    WRITERS[name](name, {"clock": TIME, "date": TIME**2, "x": X[:, 0]})
+    WRITERS[name](name, {"clock": TIME, "time": TIME, "x": X[:, 0]})
     assert_reads_as(name, X[:, 0])
     WRITERS[name](name, {"left": X[:, 0], "right": X[:, 1]})
     with pytest.raises(ValueError, match="could be the signal: left, right"):

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 import jaxacf
 from jaxacf.signals.reading import check_reading
-from jaxacf.signals.series import read_series
+from jaxacf.signals.series import only_source, whole_channel
 
 NAN = np.nan
 
@@ -14,7 +14,7 @@ def read(tmp_path):
     def read(text, signal=None, decimal=None, name="a [1] é.CSV"):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         reading = check_reading(signal=signal, decimal=decimal)
-        return read_series(tmp_path / name, reading, None, most_samples=10**6)[0]
+        return whole_channel(only_source(tmp_path / name, reading), None)
 
     return read
 
@@ -27,7 +27,7 @@ def read(tmp_path):
         "  1.5e0 \n -2\r\n .25\n +7",
         b"\xb0C\n1.5\r\n-2\r\n0.25\r\n7\r\n",
         "A title\n\nvalue\n1.5\n-2\n0.25\n7\n",
-        "t,x\n0,1.5\n1,-2\n5,0.25\n6,7\n",
+        "1;1,5\n2;-2\n3;0,25\n4;7\n",
         ",0\n0,1.5\n1,-2\n2,0.25\n3,7\n",
         '"","x"\n"1",1.5\n"2",-2\n"3",0.25\n"4",7\n',
         "0.0\t1.5\n0.1\t-2\n0.2\t0.25\n0.3\t7\n",
@@ -62,13 +62,12 @@ def test_options_settle_what_is_ambiguous(read):
     [
         ("a,b\n1,5\n7,2\n3,9\n", "several columns could be the signal: a, b"),
         ("2,5\n3,75\n4,25\n", "decimal comma"),
-        ("1;2,5\n2;3,5\n3;0,5\n", "unclear how '1;2' splits"),
         ("t;x\n1;1,234\n2;5,678\n3;2,000\n", "may separate thousands"),
         ('t,x\n1,"1,234.5"\n2,"5,678.0"\n3,900\n', "thousands separators"),
         ("year\n1990\n1991\n1995\n", "look like a time or an index: year"),
         ("x\n1.5\n#DIV/0!\n7\n2\n", "row 3 of column x holds '#DIV/0!'"),
         ("day,x\nMon,1.5\nTue,7\nWed,2\nTotal,10.5\n", "'Total' is not a sample"),
-        ("t,x\n?,1.5\n2,7\n3,2\n4,1\n", "a heading or a sample"),
+        ("t,x\n?,1.5\n2,7\n3,2\n4,1\n", r"'\?' in row 2 of t cannot be read"),
         ("name,site\n", "no column of numbers"),
         ("x\n1.5\n7\n".encode("utf-16"), "UTF-8"),
     ],

@@ -92,7 +92,7 @@ def fit_arma(
     (('ar1', 'mean', 'noise_variance'), 0.8, 3, 0)
     """
     require_float64("jaxacf.fit_arma")
-    (fit,) = fit_orders(real_series(x, "x"), [ar_order], [ma_order], fit_mean).values()
+    (fit,) = fit_orders(real_series(x, "x", gaps=True), [(ar_order, ma_order)], fit_mean).values()
     return fit
 
 
@@ -111,7 +111,7 @@ def fit_arma_orders(
     (2, 0)
     """
     require_float64("jaxacf.fit_arma_orders")
-    return fit_orders(real_series(x, "x"), ar_orders, ma_orders, fit_mean)
+    return fit_orders(real_series(x, "x", gaps=True), product(ar_orders, ma_orders), fit_mean)
 
 
 def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tuple[int, int]:
@@ -129,8 +129,7 @@ def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tupl
 
 def fit_orders(
     x: Any,
-    ar_orders: Iterable[int],
-    ma_orders: Iterable[int],
+    orders: Iterable[tuple[int, int]],
     fit_mean: bool,
     roomy: bool = False,
 ) -> dict[tuple[int, int], ARMAFit]:
@@ -138,7 +137,7 @@ def fit_orders(
 
     With `roomy`, one program serves a single series of nearly any length.
     """
-    pairs = tuple(check_fit(x.shape[-1], *pair, fit_mean) for pair in product(ar_orders, ma_orders))
+    pairs = tuple(check_fit(x.shape[-1], *pair, fit_mean) for pair in orders)
     if not pairs:
         raise ValueError("there must be at least one AR order and one MA order")
     most_ar, most_ma = map(max, zip(*pairs, strict=True))

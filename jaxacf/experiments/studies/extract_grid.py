@@ -41,6 +41,7 @@ class ExtractGrid(Study):
     ignore_time: bool = False
     by: list[str] = []  # noqa: RUF012
     missing: list[float | str] = []  # noqa: RUF012
+    sheet: str | None = None
     allow_mixed_rates: bool = False
     components: Count = 4
 

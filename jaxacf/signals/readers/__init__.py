@@ -12,7 +12,9 @@ _AUDIO = "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave"
 KINDS = (
     {f".{suffix}": "audio" for suffix in _AUDIO.split()} | {".npy": "arrays"},
     {".npz": "containers", ".mat": "containers", ".parquet": "parquet"},
-    dict.fromkeys((".csv", ".tsv", ".txt"), "text.layout"),
+    dict.fromkeys((".csv", ".tsv", ".txt", ".lvm"), "text.file"),
+    {".xlsx": "spreadsheet"},
+    {".dat": "text.file"},
 )
 _READERS = {suffix: reader for kind in KINDS for suffix, reader in kind.items()}
 

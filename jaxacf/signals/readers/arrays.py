@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from jaxacf.signals.readers.choice import Candidate, find
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Chunks, Source, damage_as_value_error
 
@@ -51,3 +53,16 @@ def open_array(name: str, load: Callable[[], np.ndarray], reading: Reading) -> S
             array = load() if isinstance(array, np.memmap) else array
 
     return Source(name, "array", samples, channel_count, reading.given_rate or math.nan, chunks)
+
+
+def pick_channels(source: Source, reading: Reading) -> Source:
+    """The channels at the positions that `signal` gives, where they have no names."""
+    channels = [Candidate(position, []) for position in range(1, source.channels + 1)]
+    picked = np.array([find(channels, name, "channel").position - 1 for name in reading.signal])
+
+    def chunks(size: int, wanted: slice, start: int) -> Chunks:
+        own = picked[wanted]
+        for chunk in source.chunks(size, slice(own.min(), own.max() + 1), start):
+            yield chunk[:, own - own.min()]
+
+    return replace(source, channels=len(picked), chunks=chunks)

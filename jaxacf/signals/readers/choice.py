@@ -1,6 +1,5 @@
-"""Which of a file's columns or variables are signals."""
+"""Which of a file's columns, variables or channels are signals."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,68 +10,68 @@ from jaxtyping import Float
 
 from jaxacf.signals.sources import NoSignalError
 
-_TIME_NAME = re.compile(
-    r"(?i)_*(times?|timestamps?|date|datetime|year|month|week|day|index)(\b|_)"
-    r"|(t|n|id|row|sample)$|t ?[(\[]"
+# All are matched in lower case, with spaces for underscores.
+TIME_NAME = re.compile(
+    r"(times?|time ?stamps?|date|date ?time|year|month|week|day)\b"
+    r"|(elapsed|relative|unix) ?time\b|(t|ds|elapsed|x value)($| ?[(\[])"
+    r"|t (s|ms|us|sec)$|(milli)?seconds$"
 )
+INDEX_NAME = re.compile(r"(index|row|sample)$|sample (index|number)$")
+_OTHER_NAME = re.compile(r"index\b|(n|id)$")
 _EVEN_STEPS = 1.15  # the longest step over the shortest; months differ by 31/28
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
-    """What one pass has seen of a column or variable."""
+    """A column, variable or channel."""
 
     position: int  # counted from 1
     headings: list[str]
-    numbers: int = 0
-    last_value: float = math.nan
-    shortest_step: float = math.inf
-    longest_step: float = -math.inf
+    numeric: bool = True
+    steps_evenly: bool = False
 
     @property
     def name(self) -> str:
-        """The heading, or else the position."""
-        return " / ".join(self.headings) or str(self.position)
+        """Its name and unit, or else its position."""
+        return " / ".join(self.headings[-2:]) or str(self.position)
 
     @property
-    def aliases(self) -> list[str]:
-        """Every name that it answers to. A struct's field also answers to its own name."""
-        return [self.name, *self.headings, *(name.rpartition(".")[2] for name in self.headings)]
+    def words(self) -> list[str]:
+        """Its name and unit in lower case. A struct's field goes by its own name."""
+        own = (re.sub(r"^\S+\.(?=[^\W\d])", "", heading) for heading in self.headings[-2:])
+        return [name.casefold().replace("_", " ").strip() for name in own]
 
-    @property
-    def numeric(self) -> bool:
-        """Whether it could be a signal."""
-        return self.numbers > 0
+    def is_named(self, pattern: re.Pattern[str]) -> bool:
+        """Whether its name or unit starts with this."""
+        return any(map(pattern.match, self.words))
 
     @property
     def counts_time(self) -> bool:
-        """Whether it is named like a time, or moves one way in even steps."""
-        short, long = sorted(map(abs, (self.shortest_step, self.longest_step)))
-        one_way = self.shortest_step * self.longest_step > 0 and self.numbers > 2
-        return (one_way and long <= _EVEN_STEPS * short) or any(map(_TIME_NAME.match, self.aliases))
-
-    def tally_values(self, values: Float[np.ndarray, " rows"]) -> None:
-        """Take in the next values, with NaN for a gap."""
-        self.numbers += int((~np.isnan(values)).sum())
-        if len(values := values[np.isfinite(values)]):
-            steps = np.diff(values, prepend=self.last_value)
-            self.shortest_step = float(np.fmin.reduce(steps, initial=self.shortest_step))
-            self.longest_step = float(np.fmax.reduce(steps, initial=self.longest_step))
-            self.last_value = values[-1]
+        """Whether it is named like a time or an index, or moves one way in even steps."""
+        return self.steps_evenly or any(map(self.is_named, (TIME_NAME, INDEX_NAME, _OTHER_NAME)))
 
 
 Found = TypeVar("Found", bound=Candidate)
 
 
+def steps_evenly(values: Float[np.ndarray, " rows"]) -> bool:
+    """Whether the finite values move one way, as a time does."""
+    steps = np.diff(values[np.isfinite(values)])
+    if len(steps) < 2:
+        return False
+    steps = steps * np.sign(steps[0])
+    return bool(steps.max() / _EVEN_STEPS <= steps.min() > 0)
+
+
 def choose_signals(
-    candidates: list[Found], wanted: Sequence[str], noun: str, detail: str = ""
+    candidates: list[Found], wanted: Sequence[str], noun: str, *, every: bool = False
 ) -> list[Found]:
-    """Those that the user names, or else the only one that can be a signal."""
+    """Those that the user names, or else the only one that can be a signal, or `every` one."""
     if wanted:
         return [find(candidates, name, noun) for name in wanted]
     numeric = [candidate for candidate in candidates if candidate.numeric]
     signals = [candidate for candidate in numeric if not candidate.counts_time]
-    if len(signals) == 1:
+    if len(signals) == 1 or (signals and every):
         return signals
     if signals:
         raise ValueError(
@@ -84,7 +83,7 @@ def choose_signals(
             f"the only numbers look like a time or an index: {listed(numeric)}. "
             "If that is the signal, name it with --signal (signal=)"
         )
-    raise NoSignalError(f"no {noun} of numbers was found{detail}")
+    raise NoSignalError(f"no {noun} of numbers was found")
 
 
 def listed(candidates: Sequence[Candidate], most: int = 12) -> str:
@@ -94,15 +93,27 @@ def listed(candidates: Sequence[Candidate], most: int = 12) -> str:
 
 
 def find(candidates: list[Found], name: str, noun: str) -> Found:
-    """The one that has this name, or else this position."""
-    found = (
-        [c for c in candidates if name in c.headings]
-        or [c for c in candidates if name.strip().casefold() in map(str.casefold, c.aliases)]
-        or [c for c in candidates if str(c.position) == name]
-    )
-    if len(found) != 1:
+    """The one that has this position or this name. `#2` can only be a position."""
+    folded = name.strip().casefold()
+    named = [c for c in candidates if name in c.headings] or [
+        c for c in candidates if folded in map(str.casefold, _aliases(c))
+    ]
+    for placed in (c for c in candidates if str(c.position) == folded.removeprefix("#")):
+        for rival in (c for c in named if c is not placed and c.headings[-1:] == [name]):
+            if name.isdecimal():
+                raise ValueError(
+                    f"{name!r} is one {noun}'s position and another's name; write "
+                    f"'#{placed.position}' for that position or '#{rival.position}' for that name"
+                )
+        return placed
+    if len(named) != 1:
         raise ValueError(
-            f"{f'several {noun}s are' if found else f'no {noun} is'} named {name!r}; "
+            f"{f'several {noun}s are' if named else f'no {noun} is'} named {name!r}; "
             f"choose from {listed(candidates)}, or give a position, counted from 1"
         )
-    return found[0]
+    return named[0]
+
+
+def _aliases(candidate: Candidate) -> list[str]:
+    own_names = (heading.rpartition(".")[2] for heading in candidate.headings)
+    return [candidate.name, " / ".join(candidate.headings), *candidate.headings, *own_names]

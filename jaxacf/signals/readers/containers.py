@@ -15,7 +15,7 @@ import numpy as np
 import scipy.io
 
 from jaxacf.signals.readers.arrays import open_array
-from jaxacf.signals.readers.choice import Candidate, choose_signals
+from jaxacf.signals.readers.choice import Candidate, choose_signals, steps_evenly
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import (
     FEATURE_TABLE,
@@ -45,11 +45,11 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     candidates = []
     with damage_as_value_error(f"a whole {suffix} file"):
         for position, (variable, size, unpack) in enumerate(variables(), 1):
-            candidates.append(candidate := Candidate(position, [variable], numbers=1))
+            candidates.append(candidate := Candidate(position, [variable]))
             if size <= MAX_UNPACKED_BYTES and not reading.signal:
                 array = np.squeeze(unpack())
                 if array.ndim == 1 and array.dtype.kind != "c":
-                    candidate.tally_values(array[:_TIME_CHECKED].astype(float))
+                    candidate.steps_evenly = steps_evenly(array[:_TIME_CHECKED].astype(float))
     names = [found.name for found in choose_signals(candidates, reading.signal, "variable")]
 
     def load() -> np.ndarray:

@@ -1,93 +1,121 @@
-"""Finding the samples in a text table, and then streaming them."""
+"""Where the headings and the samples are, in rows of text."""
 
-import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+import pyarrow as pa
+from jaxtyping import Bool
 
-from jaxacf.signals.readers.text.cells import any_filled, numbers, read_cells
-from jaxacf.signals.readers.text.columns import Column, choose_columns, heading_rows
-from jaxacf.signals.reading import Reading
-from jaxacf.signals.sources import Source
+from jaxacf.signals.readers.text.rows import SPACES, Rows
+from jaxacf.signals.tabular.cells import GAP, matches
 
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a file's signals are."""
-
-    path: Path
-    decimal: str | None
-    signals: list[Column]
-    rows: range
-    blank_is_gap: bool  # False where every sample has a date or time, which a blank row lacks
-    samples: int
-
-    def chunks(
-        self, size: int, channels: slice, skip: int
-    ) -> Iterator[Float[np.ndarray, "time channels"]]:
-        """The samples, at most `size` at a time, with NaN for each gap."""
-        for first, cells in read_cells(self.path, self.decimal):
-            index = first + np.arange(len(cells[0]))
-            kept = (index >= self.rows.start) & (index < self.rows.stop)
-            if not self.blank_is_gap:
-                kept &= any_filled(cells)
-            columns = [numbers(cells[signal.position - 1]) for signal in self.signals[channels]]
-            samples = np.stack(columns, axis=1)[kept]
-            samples, skip = samples[skip:], max(skip - len(samples), 0)
-            yield from (samples[start : start + size] for start in range(0, len(samples), size))
+COMMENT = r"^[#%](\s|$)"
+# A number, a date in figures, or a near miss that has to be refused rather than passed over.
+_FIGURES = "(?i)^([-+]?inf(inity)?$|[-+\N{MINUS SIGN}\N{EN DASH}$€£<>]?[.,]?[0-9])"
+_WORDED = r"\d.*[A-Za-z]{4}"
+_ROWS_TRIED = 24
 
 
-def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
-    """The table's one signal, or the columns named."""
-    layout = find_layout(path, reading.signal, reading.decimal)
-    names = tuple(f"column {signal.name}" for signal in layout.signals)
-    rate = reading.given_rate or math.nan
-    return [Source(name, "text", layout.samples, len(names), rate, layout.chunks, names)]
+class Kind(Enum):
+    """What a cell holds."""
+
+    EMPTY, GAP, VALUE, TEXT = range(4)
 
 
-def find_layout(path: Path, wanted: Sequence[str], decimal: str | None) -> Layout:
-    """Read a file through once. Raises ValueError unless its signals are plain to see."""
-    columns: list[Column] = []
-    start = stop = filled_rows = 0
-    for first, cells in read_cells(path, decimal):
-        if not columns:
-            start = stop = heading_rows(cells)
-            headings = (list(filter(None, column[:start].to_pylist())) for column in cells)
-            columns = [Column(position, names) for position, names in enumerate(headings, 1)]
-            first, cells = start, [column[start:] for column in cells]
-        for column, column_cells in zip(columns, cells, strict=True):
-            column.tally(first, column_cells)
-        filled = np.flatnonzero(any_filled(cells))
-        filled_rows += len(filled)
-        stop = first + int(filled[-1]) + 1 if len(filled) else stop
+class Layout(NamedTuple):
+    """What the first rows of a table show."""
 
-    _check_rows(columns, decimal)
-    signals = choose_columns(columns, wanted)
-    for signal in signals:
-        signal.check_samples(decimal)
-    labelled = any(
-        column.numbers + column.texts == filled_rows and (column.counts_time or not column.numeric)
-        for column in columns
-        if column not in signals
-    )
-    samples = filled_rows if labelled else stop - start
-    return Layout(path, decimal, signals, range(start, stop), not labelled, samples)
+    start: int  # the index of the first sample's row
+    headings: list[list[str]]  # for each column
+    details: dict[str, str]
+    value_columns: list[int]  # the positions of those that hold numbers or dates
+    width: int  # the filled cells in a usual row
+    named: int  # the cells in the row of names, or 0
 
 
-def _check_rows(columns: list[Column], decimal: str | None) -> None:
-    for column in columns:
-        if column.summary:
-            raise ValueError(f"the row marked {column.summary!r} is not a sample; remove it")
-        if column.numeric and column.counts_time and column.first_text and len(columns) > 1:
-            row, cell = column.first_text
-            raise ValueError(f"row {row} of column {column.name} holds {cell!r}, not a number")
-        cell = column.first_text[1] if column.first_text else ""
-        if decimal is None and len(columns) > 1 and re.fullmatch(r"[-+]?\d.*[;\t][-+]?\d+", cell):
-            raise ValueError(
-                f"it is unclear how {cell!r} splits into cells; if the numbers have decimal "
-                'commas, pass --decimal , (decimal=",")'
-            )
+def is_value(cells: pa.Array) -> Bool[np.ndarray, " cells"]:
+    """Which cells hold a number or a date in figures."""
+    return matches(cells, _FIGURES) & ~matches(cells, _WORDED)
+
+
+def find_layout(rows: Rows, valued: Rows, separator: str | None, markers: Sequence[str]) -> Layout:
+    """Learn from the last `valued` rows what a sample's row is like, and find the first such."""
+
+    def kinds(row: Sequence[str]) -> list[Kind]:
+        return [_kind(cell, markers) for cell in row]
+
+    last = valued.select(slice(-min(max(len(valued.numbers) * 2 // 3, 2), _ROWS_TRIED), None))
+    usual = [kinds(last.row(index)) for index in range(len(last.numbers))]
+    width = median_low(map(len, usual))
+    counts = [Counter(row[at] for row in usual if at < len(row)) for at in range(width)]
+    values = [at for at, n in enumerate(counts) if n[Kind.VALUE] + n[Kind.GAP] > n[Kind.TEXT]]
+    labelled = 2 * counts[0][Kind.TEXT] > len(usual)
+
+    above: list[list[str]] = []
+    start = 0
+    for index in range(len(rows.numbers)):
+        above.append(row := rows.row(index))
+        found, whole = kinds(row) + [Kind.EMPTY] * width, len(row) > max(values, default=0)
+        own = [found[at] for at in values if found[at] in (Kind.VALUE, Kind.TEXT)]
+        # A name and its value, such as "Rate,8000", start with text where samples do not.
+        is_detail = found[0] == Kind.TEXT and not (labelled and whole)
+        if is_detail or own[:1] == [Kind.TEXT] or _is_comment(row) or _numbers_columns(row):
+            start = index + 1
+        elif whole and (own or not values):
+            break
+    # A value straight under the names is a sample, whatever stands beside it.
+    names, below = map(kinds, [[], [], *above[:start]][-2:])
+    if names == [Kind.TEXT] * width and len(below) == width > 1 and below[0] == Kind.TEXT:
+        start -= any(below[at] == Kind.VALUE for at in values)
+    above = [_uncommented(row) for row in above[:start] if row]
+    if not above:
+        start = int(np.searchsorted(rows.numbers, valued.numbers[0]))
+    details = {row[0].rstrip(":= "): row[1] for row in above if len(row) > 1}
+    numbered = rows.select(slice(start, start + 3)).column(1).to_pylist() == ["1", "2", "3"]
+    above = _heading_rows(above, width, separator, numbered)
+    named = max(map(len, above[-2:]), default=0)
+    columns = range(max(named, median_low(last.widths.tolist())))
+    headings = [[row[at] for row in above if at < len(row) and row[at]] for at in columns]
+    return Layout(start, headings, details, [at + 1 for at in values], width, named)
+
+
+def _kind(cell: str, markers: Sequence[str]) -> Kind:
+    if re.match(GAP, cell) or cell in markers:
+        return Kind.GAP if cell else Kind.EMPTY
+    return Kind.VALUE if re.match(_FIGURES, cell) and not re.search(_WORDED, cell) else Kind.TEXT
+
+
+def _is_comment(row: Sequence[str]) -> bool:
+    return bool(row and re.match(COMMENT, row[0]))
+
+
+def _numbers_columns(row: list[str]) -> bool:
+    """pandas heads its unnamed columns 0, 1, 2 and so on."""
+    labels = row[1:] if row[:1] == [""] else row * (len(row) > 2)
+    return bool(labels) and labels == [str(at) for at in range(len(labels))]
+
+
+def _uncommented(row: list[str]) -> list[str]:
+    if not _is_comment(row):
+        return row
+    return [first, *row[1:]] if (first := row[0][1:].strip()) else row[1:]
+
+
+def _heading_rows(
+    above: list[list[str]], width: int, separator: str | None, numbered: bool
+) -> list[list[str]]:
+    """The rows whose cells belong to the columns below them, which a title's do not."""
+    if separator == SPACES:  # "Time (s)" is one name.
+        above = [re.sub(r"\n(?=[(\[])", " ", "\n".join(row)).split("\n") for row in above]
+    if numbered and above and len(above[-1]) == width - 1 and separator in (SPACES, "\t"):
+        return [["", *above[-1]]]  # R's write.table gives row names no heading.
+    if separator == SPACES:  # A name of several words would shift the others.
+        return [row for row in above[:-1] if len(row) == width] + [
+            row for row in above[-1:] if len(row) in (1, width)
+        ]
+    return [row for row in above[:-1] if len(row) > 1 or width == 1] + above[-1:]

@@ -1,0 +1,135 @@
+"""The evenly spaced grid that a series' times lie on."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+DAY = 86_400.0
+MONTH = 30.436875 * DAY  # the Gregorian mean
+_JITTER = 0.3  # how far a step may be from a whole number of steps
+_JITTER_PER_STEP = 0.05  # After a long break a recorder starts again out of phase.
+_DRIFT = 0.01  # how far a time may be from its place, as a share of the whole span
+_SAMPLES_PER_ROW = 10  # Any times at all lie on a grid that is sparse enough.
+_MARKS = 256  # times kept from each batch, to measure the drift
+
+# Rising times, each with the number of its row.
+Times = tuple[Float[np.ndarray, " rows"], Int[np.ndarray, " rows"]]
+
+
+class UnevenTimesError(ValueError):
+    """The time in this `row` lies on no grid with the others."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        super().__init__(fault)
+        self.row = row
+
+
+class RepeatedTimeError(UnevenTimesError):
+    """Two rows have one time."""
+
+
+class Grid(NamedTuple):
+    """Where rows in time order belong among even samples."""
+
+    rows: int
+    step: float = math.nan
+    # The rows that follow a gap, and how many samples have been skipped by then.
+    breaks: Int[np.ndarray, " breaks"] = np.zeros(1, int)
+    skipped: Int[np.ndarray, " breaks"] = np.zeros(1, int)
+    weekdays_only: bool = False
+
+    @property
+    def samples(self) -> int:
+        """How many there are, with the gaps."""
+        return self.rows + int(self.skipped[-1])
+
+    def positions(self, first: int, stop: int) -> Int[np.ndarray, " rows"]:
+        """Which samples these rows are."""
+        rows = np.arange(first, stop)
+        return rows + self.skipped[np.searchsorted(self.breaks, rows, side="right") - 1]
+
+
+def find_grid(batches: Iterable[Times], *, in_seconds: bool) -> Grid:
+    """Place times that come in batches, in memory that grows only with the gaps."""
+    rows, reached, step, wobble = 0, 0, math.nan, 0.0
+    last, longest = (np.empty(0), np.empty(0, int)), (0.0, 0)
+    breaks, skipped, marks = [np.zeros(1, int)], [np.zeros(1, int)], []
+    for batch in batches:
+        rows += len(batch[0])
+        times, numbers = map(np.concatenate, zip(last, batch, strict=True))
+        last = times[-1:], numbers[-1:]
+        if not len(lengths := np.diff(times)):
+            continue
+        _check_rising(lengths, numbers)
+        step = _usual_step(lengths, in_seconds) if math.isnan(step) else step
+        counts = np.rint(lengths / step).clip(1, 2**40)
+        errors = abs(lengths / step - counts)
+        if (off := errors > np.maximum(_JITTER, _JITTER_PER_STEP * counts)).any():
+            at = int(off.argmax())
+            raise UnevenTimesError(
+                numbers[at + 1], f"comes {lengths[at] / step:.2g} usual steps after the one before"
+            )
+        wobble = max(wobble, errors[counts == 1].max(initial=0))
+        longest = max(longest, (counts.max(), numbers[counts.argmax() + 1]))
+        positions = reached + np.cumsum(np.r_[0, counts]).astype(int)
+        reached = positions[-1]
+        after_gap = np.flatnonzero(counts > 1) + 1
+        breaks.append(after_gap + rows - len(times))
+        skipped.append(positions[after_gap] - breaks[-1])
+        kept = np.linspace(0, len(times) - 1, min(len(times), _MARKS)).astype(int)
+        marks.append(np.stack([positions[kept], times[kept], numbers[kept]]))
+    if not marks:
+        return Grid(rows)
+    if reached >= _SAMPLES_PER_ROW * rows:
+        raise UnevenTimesError(
+            longest[1], f"follows a gap of {longest[0]:,.0f} steps, and nine steps in ten are gaps"
+        )
+    measured = _measured_step(np.hstack(marks), wobble)
+    step = step if in_seconds and step % MONTH == 0 else measured
+    grid = Grid(rows, step, np.concatenate(breaks), np.concatenate(skipped))
+    return _without_weekends(grid) if in_seconds and abs(step / DAY - 1) < _DRIFT else grid
+
+
+def _check_rising(lengths: Float[np.ndarray, " steps"], numbers: Int[np.ndarray, " rows"]) -> None:
+    if lengths[at := int(lengths.argmin())] < 0:
+        raise UnevenTimesError(numbers[at + 1], "is earlier than the one before")
+    if lengths[at] == 0:
+        raise RepeatedTimeError(numbers[at + 1], f"repeats that of row {numbers[at]}")
+
+
+def _usual_step(lengths: Float[np.ndarray, " steps"], in_seconds: bool) -> float:
+    """The mean of the steps that skip nothing, which are at least a tenth of them."""
+    short = np.quantile(lengths, 1 / _SAMPLES_PER_ROW, method="lower")
+    single = lengths[lengths < 1.6 * short]
+    step, months = single.mean(), round(single.mean() / MONTH)
+    by_months = in_seconds and abs(step - months * MONTH) < DAY and np.ptp(single) > DAY / 2
+    return float(months * MONTH if months and by_months else step)
+
+
+def _measured_step(marks: Float[np.ndarray, "3 marks"], wobble: float) -> float:
+    """The roundest step or rate that the times allow, so that like recordings get one rate."""
+    positions, times, numbers = marks
+    step = float((times[-1] - times[0]) / positions[-1])
+    drift = abs((times - times[0]) / step - positions)
+    if drift.max() > max(1, _DRIFT * positions[-1]):
+        raise UnevenTimesError(int(numbers[drift.argmax()]), "is where the step changes")
+    doubt = 1e-12 + max(wobble, drift.max()) / positions[-1]
+    for digits in range(1, 13):
+        for rounded in (1 / float(f"{1 / step:.{digits}g}"), float(f"{step:.{digits}g}")):
+            if abs(rounded / step - 1) <= doubt:
+                return rounded
+    return step
+
+
+def _without_weekends(grid: Grid) -> Grid:
+    """Two neighbouring days that are absent from every week are no gaps."""
+    days = grid.positions(0, grid.rows)
+    absent = np.setdiff1d(np.arange(7), days % 7)
+    if grid.samples <= 14 or len(absent) != 2 or absent[1] != absent[0] + 1:
+        return grid
+    skipped = days - 2 * ((days - absent[0]) // 7 + 1) - np.arange(grid.rows)
+    breaks = np.flatnonzero(np.diff(skipped, prepend=-1))
+    return Grid(grid.rows, DAY, breaks, skipped[breaks], weekdays_only=True)

@@ -1,0 +1,161 @@
+"""Rows of text as a table, less the titles, comments and footnotes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Bool, Int
+
+from jaxacf.signals.readers.text.layout import COMMENT, Layout, find_layout, is_value
+from jaxacf.signals.readers.text.rows import SPACES, Rows, trim
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import NoSignalError, Source
+from jaxacf.signals.tabular.cells import is_gap, matches
+from jaxacf.signals.tabular.opening import open_table
+from jaxacf.signals.tabular.table import Batch, Table, table_of
+
+_SUMMARY = r"(?i:^(grand |sub-?)?(totals?|sum|mean|average):?$)"
+# Two cells, with a tab between them, that may be one number.
+_DECIMALS = r"[-+]?\d+\t\d+(?:[eE][-+]?\d+)?"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}\t\d{3}(?:[.,]\d*)?"
+
+Blocks = Callable[[], Iterator[Rows]]
+
+
+def open_rows(name: str, blocks: Blocks, separator: str | None, reading: Reading) -> list[Source]:
+    """The series in the rows that `blocks()` gives. A spreadsheet has no separator."""
+    first = next(blocks(), None)
+    if first is None or not len((valued := _valued(first, reading)).numbers):
+        raise NoSignalError("no column of numbers was found")
+    widest, lone = valued.widths.max(), len(valued.numbers) == 1
+    across = reading.time_axis in (1, -1) and widest > len(first.numbers)
+    if across or (lone and widest > 2 and (first.widths == widest).sum() == 1):
+        return open_table(name, _transposed(blocks, reading), replace(reading, time_axis=0))
+
+    layout = find_layout(first, valued, separator, reading.missing)
+    if layout.start == len(first.numbers):
+        raise NoSignalError("no column of numbers was found")
+    filled = np.flatnonzero(_per_row(first, _is_filled)[layout.start :][:64])
+    body = Body(
+        blocks,
+        separator,
+        reading,
+        layout._replace(named=_named(layout, valued, separator, reading)),
+        first_line=first.numbers[layout.start],
+        double_spaced=len(filled) > 2 and (np.diff(filled) == 2).all(),
+    )
+    rows = next(body.rows(iter([first])), first.select(slice(0)))
+    head = [rows.column(position) for position in range(1, len(layout.headings) + 1)]
+    return open_table(
+        name, Table("text", layout.headings, head, body.batches, layout.details), reading
+    )
+
+
+@dataclass(frozen=True)
+class Body:
+    """The rows below the headings."""
+
+    blocks: Blocks
+    separator: str | None
+    reading: Reading
+    layout: Layout
+    first_line: int
+    double_spaced: bool  # Then a blank line is no gap.
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """These columns, from the start."""
+        for rows in self.rows(self.blocks()):
+            yield Batch(rows.numbers, {position: rows.column(position) for position in positions})
+
+    def rows(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
+        """The rows up to the last that has a value. Those after it are blank, or footnotes."""
+        waiting: list[Rows] = []
+        for rows in blocks:
+            rows = rows.select(slice(np.searchsorted(rows.numbers, self.first_line), None))
+            if self.double_spaced:
+                rows = rows.select(_per_row(rows, _is_filled) > 0)
+            marked = matches(rows.column(1), f"{COMMENT}|{_SUMMARY}")
+            if marked.any():
+                rows = rows.select(~matches(rows.column(1), COMMENT))
+            last = _valued(rows.select(slice(-8, None)), self.reading).numbers
+            last = last if len(last) else _valued(rows, self.reading).numbers
+            if len(last):
+                stop = np.searchsorted(rows.numbers, last[-1], side="right")
+                for ready in (*waiting, rows.select(slice(stop))):
+                    self._check(ready, summaries=bool(marked.any()) and not self.reading.by)
+                    yield from [ready] if len(ready.numbers) else []
+                rows, waiting = rows.select(slice(stop, None)), []
+            waiting.append(rows)
+
+    def _check(self, rows: Rows, summaries: bool) -> None:
+        for at in np.flatnonzero(matches(rows.column(1), _SUMMARY))[:1] if summaries else ():
+            raise ValueError(f"the row marked {rows.row(at)[0]!r} is not a sample; remove it")
+        if self.separator in (",", SPACES) and (rows.widths > self.layout.named).any():
+            self._check_long(rows.select(_is_filled(rows.column(self.layout.named + 1))))
+        short = rows.widths < max(self.layout.value_columns, default=0)
+        if self.separator == SPACES and short.any():
+            for row in _valued(rows.select(short), self.reading).numbers[:1]:
+                raise ValueError(
+                    f"row {row} lacks a cell, and spaces do not show which; write NaN for a gap"
+                )
+
+    def _check_long(self, rows: Rows) -> None:
+        """An extra cell is passed over, unless it may be the second half of a number."""
+        expected = sum(position <= self.layout.named for position in self.layout.value_columns)
+        rows = rows.select(_per_row(rows, is_value) > expected)
+        halves = _THOUSANDS if self.separator == SPACES else f"{_DECIMALS}|{_THOUSANDS}"
+        lines = pc.binary_join(rows.cells, "\t")
+        for at in np.flatnonzero(matches(lines, pattern := rf"(?:^|\t)({halves})(?:\t|$)"))[:1]:
+            number = re.findall(pattern, lines[at].as_py())[-1].replace("\t", self.separator)
+            raise ValueError(
+                f"{number!r} in row {rows.numbers[at]} may be two cells, or one number with a "
+                "decimal comma or a thousands separator; pass --decimal , or --decimal . "
+                "(decimal=) for the whole file, or mend the row"
+            )
+
+
+def _named(layout: Layout, valued: Rows, separator: str | None, reading: Reading) -> int:
+    """How many cells a row should have."""
+    if reading.decimal or any(name.lstrip("#").isdecimal() for name in reading.signal):
+        return max(layout.named, layout.width)
+    if layout.named or layout.width != 2:
+        return layout.named or layout.width
+    # "20,5" on each line under no heading is as likely one number as two.
+    whole = matches(pc.binary_join(valued.cells, "\t"), rf"^({_DECIMALS}|[-+]?\d+)$")
+    return 1 if separator == "," and whole.all() else 2
+
+
+def _is_filled(cells: pa.Array) -> Bool[np.ndarray, " cells"]:
+    return np.asarray(pc.binary_length(cells)) > 0
+
+
+def _per_row(rows: Rows, test: Callable[[pa.Array], np.ndarray]) -> Int[np.ndarray, " rows"]:
+    """How many of each row's cells pass the test."""
+    passed = np.r_[0, np.cumsum(test(trim(rows.cells.flatten())))]
+    return np.diff(passed[np.r_[0, np.cumsum(rows.widths)]])
+
+
+def _valued(rows: Rows, reading: Reading) -> Rows:
+    """The rows that have a number, a date or the mark of a gap, and are not comments."""
+
+    def counts(cells: pa.Array) -> Bool[np.ndarray, " cells"]:
+        return is_value(cells) | (is_gap(cells, reading.missing) & _is_filled(cells))
+
+    return rows.select((_per_row(rows, counts) > 0) & ~matches(rows.column(1), COMMENT))
+
+
+def _transposed(blocks: Blocks, reading: Reading) -> Table:
+    """Each row as a column, which its first cell may name."""
+    names, columns = [], []
+    for rows in blocks():
+        for row in _valued(rows, reading).cells:
+            cells = trim(row.values)
+            named = not (is_value(cells[:1]) | is_gap(cells[:1], reading.missing)).all()
+            names.append(cells[0].as_py() * named)
+            columns.append(cells[int(named) : np.flatnonzero(_is_filled(cells))[-1] + 1])
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError("its rows differ in length, so they are not channels of one signal")
+    return table_of(names, columns, "text")

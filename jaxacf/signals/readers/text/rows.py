@@ -1,0 +1,145 @@
+"""A text file as rows of cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Bool, Int
+
+SPACES = " "
+_SEPARATORS = ("\t", ";", ",", "|", SPACES)  # Those that numbers and notes hold least come first.
+_BLOCK_CHARACTERS, _BLOCK_LINES = 2**20, 256  # The lines come on top, for wide tables.
+_LINES_TRIED, _CHARACTERS_TRIED = 40, 400
+_NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+_IS_NUMBER = re.compile(_NUMBER)
+_UNSPLIT = re.compile(r"[-+.\d][-+.\deE:/]*[\s,;|][-+.\deE\s,;|]*")
+
+
+class Rows(NamedTuple):
+    """Rows that may differ in length."""
+
+    numbers: Int[np.ndarray, " rows"]  # of their lines, from 1
+    cells: pa.ListArray
+
+    @property
+    def widths(self) -> Int[np.ndarray, " rows"]:
+        """How many cells each has."""
+        return np.diff(np.asarray(self.cells.offsets))
+
+    def column(self, position: int) -> pa.Array:
+        """The cells at this position, from 1, which are empty in rows that are too short."""
+        places = np.asarray(self.cells.offsets)[:-1] + (position - 1)
+        return trim(self.cells.values.take(pa.array(places, mask=self.widths < position)))
+
+    def row(self, index: int) -> list[str]:
+        """One row's cells, up to the last that is filled."""
+        cells = trim(self.cells[index].values).to_pylist()
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def select(self, rows: slice | Bool[np.ndarray, " rows"]) -> "Rows":
+        """Only these rows."""
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+        return Rows(self.numbers[rows], cells)
+
+
+def rows_from(numbers: list[int] | range, cells: list[list[str]]) -> Rows:
+    """Rows that Python has split."""
+    return Rows(np.array(numbers, int), pa.array(cells, pa.list_(pa.string())))
+
+
+def trim(cells: pa.Array) -> pa.Array:
+    """Cells without padding, or the apostrophes with which some programs mark text."""
+    return pc.utf8_trim(cells.fill_null(""), " \t'\N{NO-BREAK SPACE}")
+
+
+def find_separator(path: Path, decimal: str | None) -> str:
+    """The separator that best splits the lines into numbers, well below any titles."""
+    with _open(path) as file:
+        text = file.read(_BLOCK_CHARACTERS // 16) + file.readline()
+    if "\0" in text[:64]:
+        raise ValueError("it is not text in UTF-8; save it in that encoding")
+    lines = [line for line in text.split("\n") if line.strip() and line[:2] not in ("# ", "% ")]
+    lines = lines[len(lines) // 3 :][-_LINES_TRIED:]
+    merits = {
+        separator: sum(_merit(line[:_CHARACTERS_TRIED], separator) for line in lines)
+        for separator in _SEPARATORS
+        if separator != decimal
+    }
+    enough = max(0.85 * max(merits.values()), len(lines))
+    return next((separator for separator, merit in merits.items() if merit >= enough), "\t")
+
+
+def read_rows(path: Path, separator: str) -> Iterator[Rows]:
+    """The file's rows, a block at a time."""
+    first = 1
+    with _open(path) as file:
+        while text := file.read(_BLOCK_CHARACTERS) + "".join(islice(file, _BLOCK_LINES)):
+            lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").values
+            if '"' in text:
+                rows, count = _quoted(chain(io.StringIO(text), file), separator, first, len(lines))
+            else:
+                cells = (
+                    pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+                    if separator == SPACES
+                    else pc.split_pattern(lines, separator)
+                )
+                rows, count = Rows(np.arange(len(lines)) + first, cells), len(lines)
+            yield rows
+            first += count
+
+
+def _open(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def _reader(lines: Iterator[str], separator: str) -> Any:
+    if separator == SPACES:
+        lines = (line.strip().expandtabs(1) + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _merit(line: str, separator: str) -> int:
+    cells = [cell.strip() for cell in next(_reader(iter([line]), separator), [])]
+    words = [cell for cell in cells if not _IS_NUMBER.fullmatch(cell)]
+    has_number = any(map(_IS_NUMBER.fullmatch, cells))
+    if len(cells) < 2 or (separator == SPACES and not has_number):
+        return 0
+    return 1 + 2 * has_number + (not any(map(_UNSPLIT.fullmatch, words)))
+
+
+def _quoted(lines: Iterator[str], separator: str, first: int, least: int) -> tuple[Rows, int]:
+    """The rows in at least this many lines, and how many lines they took."""
+    reader, taken = _reader(lines, separator), 0
+    numbers: list[int] = []
+    rows: list[list[str]] = []
+    try:
+        for cells in reader:
+            # A stray quote would swallow the rows that follow it, as lines of one cell.
+            if reader.line_num > taken + 1 and _holds_rows(cells, separator):
+                raise csv.Error
+            numbers.append(first + taken)
+            rows.append(cells)
+            if (taken := reader.line_num) >= least:
+                break
+    except csv.Error:
+        raise ValueError(
+            f'the quotation mark (") in row {first + taken} is not closed; close or remove it'
+        ) from None
+    return rows_from(numbers, rows), taken
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    later = (line.split(separator) for cell in cells for line in cell.split("\n")[1:])
+    return any(
+        len(line) >= len(cells) - 1 and any(_IS_NUMBER.fullmatch(part.strip()) for part in line)
+        for line in later
+    )

@@ -1,0 +1,1 @@
+"""Signals in tables, with one sample a row, whatever the tables are stored in."""

@@ -1,0 +1,185 @@
+"""The columns that give each row's time."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Float
+
+from jaxacf.numerics.time_grid import DAY, MONTH, UnevenTimesError, find_grid
+from jaxacf.signals.readers.choice import INDEX_NAME, TIME_NAME
+from jaxacf.signals.tabular.cells import is_text, matches, numbers
+from jaxacf.signals.tabular.columns import Column
+from jaxacf.signals.tabular.dates import TIME_OF_DAY, seconds
+
+_UNITS = {
+    r"ns|nanos(econds?)?": 1e-9,
+    "[u\N{GREEK SMALL LETTER MU}]s(ec)?|micros(econds?)?": 1e-6,
+    r"ms(ec)?|millis(econds?)?": 1e-3,
+    r"s|secs?|seconds?": 1.0,
+    r"mins?|minutes?": 60.0,
+    r"h|hrs?|hours?": 3600.0,
+    r"d|days?": DAY,
+    r"weeks?": 7 * DAY,
+    r"months?": MONTH,
+    r"yrs?|years?": 12 * MONTH,
+}
+_MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_WEEK = 7 * DAY
+_CALENDAR_FIELD = re.compile("(year|month|week|day)$")
+
+
+class Term(NamedTuple):
+    """One column's share of the time."""
+
+    position: int
+    name: str
+    form: str | None = None  # of its dates, if it is not a count
+    seconds: float = 1.0  # in each of its units
+    months: int = 0  # in each of its units, which then start from 1
+
+
+class Clock(NamedTuple):
+    """The columns whose sum is the time."""
+
+    terms: tuple[Term, ...]
+    in_seconds: bool = True  # False where it only counts
+    unit_assumed: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its columns' names."""
+        return " and ".join(term.name for term in self.terms)
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it starts again at midnight."""
+        return self.terms[0].form == TIME_OF_DAY
+
+    def times(self, columns: Mapping[int, pa.Array]) -> Float[np.ndarray, " rows"]:
+        """Each row's time, or NaN if it has none."""
+        total = months = np.zeros(1)
+        for term in self.terms:
+            cells = columns[term.position]
+            if term.form is not None:
+                total = total + seconds(cells, term.form)
+            elif term.months:
+                months = months + term.months * (_counts(cells) - 1)
+            else:
+                total = total + term.seconds * numbers(cells)
+        if not self.terms[0].months:
+            return total
+        total = total + _month_starts(months - 12 * 1969)
+        # A year's first week is that of 4 January, and 1970 began three days into one.
+        return (total + 6 * DAY) // _WEEK * _WEEK if self.terms[1].seconds == _WEEK else total
+
+
+def clocks_of(columns: list[Column], lone: bool) -> list[list[Clock]]:
+    """What may give the time, the likeliest first. Each is a list of the ways to read it.
+
+    Where a column is the `lone` one of numbers, rising does not make it a time.
+    """
+    head = {column.position: column.cells for column in columns}
+    # A date that is the same in every row only says when the recording was made.
+    if found := [ways for ways in _named_clocks(columns) if _varies(ways[0].times(head))]:
+        return found
+    for column in columns:
+        if column.is_named(TIME_NAME) and not column.date_formats and _spells_times(column):
+            return [[Clock((Term(column.position, column.name),))]]  # to be refused, with its row
+    for column in (column for column in columns if column.numeric):
+        likely = column.steps_evenly or (column.position == 1 and not lone)
+        if _varies(column.values) if column.is_named(INDEX_NAME) else likely and _rises(column):
+            return [[_counted(column)]]
+    return []
+
+
+def clocks_in(column: Column) -> list[Clock]:
+    """The ways to read one column as the time."""
+    dated = [Clock((Term(column.position, column.name, form),)) for form in column.date_formats]
+    return dated or [_counted(column)]
+
+
+def _named_clocks(columns: list[Column]) -> Iterator[list[Clock]]:
+    def field(names: str, **unit: Any) -> tuple[Term, ...]:
+        named = (c for c in columns if c.is_named(re.compile(f"({names})$")) and not c.date_formats)
+        known = (c for c in named if not np.isnan(_counts(c.cells)).all())
+        return tuple(Term(column.position, column.name, **unit) for column in known)[:1]
+
+    dated = {column: clocks_in(column) for column in columns if column.date_formats}
+    dates = {column: ways for column, ways in dated.items() if not ways[0].wraps}
+    parts = field("hour|hr", seconds=3600), field("minute", seconds=60), field("second")
+    hours = next((ways[0].terms for ways in dated.values() if ways[0].wraps), None)
+    hours = hours or sum(takewhile(bool, parts), ())
+    for column, ways in dates.items():
+        has_hours = _varies(ways[0].times({column.position: column.cells}) % DAY)
+        yield ways if has_hours else [Clock(clock.terms + hours) for clock in ways]
+    months = field("month|mo", months=1) or field("quarter|qtr", months=3)
+    days = field("day|dy" if months else "day|dy|doy", seconds=DAY)
+    within = months + days + hours * bool(days) or field("week", seconds=_WEEK)
+    if (years := field("year|yr", months=12)) and within:
+        yield [Clock(years + within)]
+    elif not dates:
+        yield from dated.values()
+    # Beside a date or a year, a month's number goes round and round.
+    fields = [column for column in columns if column.is_named(_CALENDAR_FIELD)]
+    partial = fields if len(fields) > 1 or dates or (years and within) else []
+    for column in columns:
+        if column.numeric and column.is_named(TIME_NAME) and column not in (*dated, *partial):
+            yield [_counted(column)]
+
+
+def _rises(column: Column) -> bool:
+    """Whether its numbers rise in even steps, with fewer than half of them skipped."""
+    times = column.values[np.isfinite(column.values)]
+    try:
+        grid = find_grid([(times, np.arange(len(times)))], in_seconds=False)
+    except UnevenTimesError:
+        return False
+    return 2 < grid.rows > grid.samples / 2
+
+
+def _counted(column: Column) -> Clock:
+    """A column of numbers, in the unit that its heading gives."""
+    words = re.findall(r"[^\W\d]+", " ".join(column.words))[::-1]
+    for word in words:
+        for spellings, unit in _UNITS.items():
+            if re.fullmatch(spellings, word):
+                return Clock((Term(column.position, column.name, seconds=unit),))
+    values = column.values[np.isfinite(column.values)]
+    counts = (values % 1 == 0).all() and (abs(np.diff(values)) == 1).any()
+    timed = not counts and (column.is_named(TIME_NAME) or not column.headings)
+    # Unix times of this era are told apart by their size.
+    size = np.median(values) if len(values) else 0
+    unit = next((unit for unit in (1e-3, 1e-6, 1e-9) if 5e8 < size * unit < 5e9), 1.0)
+    if words == ["date"]:  # a spreadsheet's day numbers, or decimal years
+        unit = DAY if 1e4 < size < 1e5 else 12 * MONTH if 1e3 < size < 3e3 else unit
+    term = Term(column.position, column.name, seconds=unit)
+    return Clock((term,), in_seconds=timed or unit != 1, unit_assumed=timed and unit == 1)
+
+
+def _counts(cells: pa.Array) -> Float[np.ndarray, " rows"]:
+    """Numbers, which may be spelled as the names of months or as Q1 to Q4."""
+    values = numbers(cells).copy()
+    if is_text(cells) and np.isnan(values).any():
+        for number, name in enumerate(_MONTH_NAMES, 1):
+            values[matches(cells, rf"(?i)^({name}\pL*\.?|q{number})$")] = number
+    return values
+
+
+def _month_starts(months: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    known = abs(months) < 1e9
+    starts = np.where(known, months, 0).astype(int).astype("datetime64[M]").astype("datetime64[s]")
+    return np.where(known, starts.astype(float), np.nan)
+
+
+def _varies(values: Float[np.ndarray, " rows"]) -> bool:
+    return bool(np.fmin.reduce(values, initial=np.inf) < np.fmax.reduce(values, initial=-np.inf))
+
+
+def _spells_times(column: Column) -> bool:
+    if column.numeric or not is_text(column.cells) or len(column.filled.unique()) < 2:
+        return False
+    return bool(matches(column.filled, r"\d{4}|\d:\d\d").mean() > 0.5)

@@ -1,0 +1,85 @@
+"""What a table's columns hold, as its first rows show."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Float
+
+from jaxacf.signals.readers.choice import Candidate, choose_signals, steps_evenly
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import FEATURE_TABLE, NoSignalError
+from jaxacf.signals.tabular.cells import GROUPED, is_gap, is_text, matches, numbers
+from jaxacf.signals.tabular.dates import date_formats
+from jaxacf.signals.tabular.table import Table
+
+_DATE_NAME = re.compile("date|ds$|month|day")
+_FIGURES = r"^[^\pL]*\d([^\pL]|[eE])*$"
+
+
+@dataclass(eq=False)
+class Column(Candidate):
+    """A column, with its first cells."""
+
+    cells: pa.Array = None
+    markers: tuple[str, ...] = ()  # of gaps
+
+    @cached_property
+    def values(self) -> Float[np.ndarray, " rows"]:
+        """The cells as numbers, with NaN for anything else."""
+        return numbers(self.cells)
+
+    @cached_property
+    def filled(self) -> pa.Array:
+        """The cells that are not gaps."""
+        return self.cells.filter(~is_gap(self.cells, self.markers))
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """The cells that are neither numbers nor gaps."""
+        unread = self.cells.filter(np.isnan(self.values))
+        return unread.filter(~is_gap(unread, self.markers)) if len(unread) else unread
+
+    @cached_property
+    def date_formats(self) -> list[str]:
+        """The ways to read it as dates. Numbers are dates only like 20240131 or 202401."""
+        if self.numeric:
+            size = np.fmax.reduce(self.values) if self.is_named(_DATE_NAME) else 0
+            if not (1.5e7 < size < 2.2e7 or 1.5e5 < size < 2.2e5):
+                return []
+        return date_formats(self.filled)
+
+    def survey(self) -> "Column":
+        """Find out whether most of what it holds is numbers, and whether they count evenly."""
+        grouped = matches(self.texts, GROUPED).sum() if is_text(self.texts) else 0
+        self.numeric = (~np.isnan(self.values)).sum() + grouped > len(self.texts) - grouped
+        self.steps_evenly = self.numeric and steps_evenly(self.values)
+        return self
+
+
+def columns_of(table: Table, reading: Reading) -> list[Column]:
+    """The table's columns, unless it is one of features."""
+    if table.headings and (table.headings[0], table.headings[-1]) == (["source"], ["settings"]):
+        raise NoSignalError(FEATURE_TABLE)
+    return [
+        Column(position, headings, cells=cells, markers=reading.missing).survey()
+        for position, (headings, cells) in enumerate(
+            zip(table.headings, table.head, strict=True), 1
+        )
+    ]
+
+
+def choose_columns(free: list[Column], table: Table, reading: Reading) -> list[Column]:
+    """The columns that can hold the signals, where none is named."""
+    try:
+        return choose_signals(free, (), table.noun, every=reading.time_axis in (0, -2))
+    except NoSignalError as error:
+        texts = [c.texts for c in free if is_text(c.texts) and len(c.texts)]
+        if not texts:
+            raise
+        cause = f"{error} in this table, which has cells such as {texts[-1][-1].as_py()[:60]!r}"
+        # A file full of figures was probably meant as a signal, so a folder must not pass it over.
+        meant = any(matches(cells, _FIGURES).mean() > 0.5 for cells in texts)
+        raise (ValueError if meant else NoSignalError)(cause) from None

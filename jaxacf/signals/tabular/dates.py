@@ -1,0 +1,114 @@
+"""Dates and times of day, as seconds."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Float
+
+from jaxacf.numerics.time_grid import DAY
+from jaxacf.signals.tabular.cells import is_text, numbers
+
+TIME_OF_DAY = ""  # the format of a cell with no date
+_ISO = "%Y %m %d"
+_FORMATS = (
+    *(_ISO, "%Y%m%d", "%Y %m", "%m %Y", "%Y %b %d", "%Y %b", "%b %Y", "%G w%V %u"),
+    *(f"{day} {year}" for day in ("%d %m", "%m %d", "%d %b", "%b %d") for year in ("%Y", "%y")),
+    TIME_OF_DAY,
+)
+# From many spellings of a date to the formats above.
+_SPELLINGS = (
+    (r"^([a-z]+)-(\d\d)$", r"1 \1 \2"),  # Excel's Jan-24 is a month.
+    (r"[-/., ]+", " "),
+    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=[a-z]{3})[a-z]+|(?<=\d)(st|nd|rd|th)", ""),
+    (r"^(\d{4}) ?m?(\d\d)$", r"\1 \2"),
+    (r"^(\d{4}) ?w(\d\d?)$", r"\1 w\2 1"),
+    (r"^q([1-4]) (\d{4})$", r"\2 q\1"),
+    (r" ?q([1-4])$", lambda quarter: f" {3 * int(quarter[1])}"),
+)
+_PARTS = (
+    r"(?is)^(?P<date>.*?)[T ,_]*(?:(?P<hours>\d\d?):(?P<minutes>\d\d(?:[.,]\d+)?)"
+    r"(?::(?P<seconds>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
+)
+_LAST_SHORT_YEAR = 2039  # "49" is 1949.
+_EPOCH = datetime(1970, 1, 1)
+_SAMPLED = 24  # cells, from which the format is told
+
+
+def date_formats(cells: pa.Array) -> list[str]:
+    """The formats that read the most of some filled cells. Several means a doubt, as in 1/2/24."""
+    if pa.types.is_temporal(cells.type):
+        return [TIME_OF_DAY if pa.types.is_time(cells.type) else _ISO]
+    if not len(cells) or not (is_text(cells) or pa.types.is_integer(cells.type)):
+        return []
+    sample = cells.take(np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLED)).astype(int))
+    if _iso_seconds(sample) is not None:
+        return [_ISO]
+    dates, times = _split(sample)
+    read = {
+        form: sum(
+            not np.isnan(_midnight(date, form) + (0 if date else time))
+            for date, time in zip(dates.to_pylist(), times, strict=True)
+        )
+        for form in _FORMATS
+    }
+    return [form for form, count in read.items() if len(sample) / 2 < count == max(read.values())]
+
+
+def seconds(cells: pa.Array, form: str) -> Float[np.ndarray, " rows"]:
+    """Seconds since 1970, or since midnight. A cell that is not in this format gives NaN."""
+    if pa.types.is_time(cells.type):
+        return numbers(cells.cast(pa.time64("ns")).cast(pa.int64())) / 1e9
+    if pa.types.is_temporal(cells.type):
+        values = cells.to_numpy(zero_copy_only=False)
+        return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
+    if form == _ISO and (found := _iso_seconds(cells)) is not None:
+        return found
+    dates, times = _split(cells)
+    distinct = dates.dictionary_encode()
+    midnights = np.array([_midnight(date, form) for date in distinct.dictionary.to_pylist()])
+    return midnights[np.asarray(distinct.indices)] + (np.nan_to_num(times) if form else times)
+
+
+def _iso_seconds(cells: pa.Array) -> Float[np.ndarray, " rows"] | None:
+    for zone in (None, "UTC") if is_text(cells) else ():
+        with suppress(pa.ArrowInvalid):
+            cells[:1].cast(kind := pa.timestamp("ns", zone))  # A failing cast is slow.
+            return seconds(cells.cast(kind), _ISO)
+    return None
+
+
+def _split(cells: pa.Array) -> tuple[pa.Array, Float[np.ndarray, " rows"]]:
+    """Each cell's date as text, and its time of day in UTC, or NaN if it has none."""
+    parts = pc.extract_regex(cells.cast(pa.string()).fill_null(""), _PARTS)
+
+    def has(name: str, pattern: str) -> np.ndarray:
+        return np.asarray(pc.match_substring_regex(parts.field(name), pattern))
+
+    def part(name: str) -> np.ndarray:
+        return numbers(pc.replace_substring_regex(parts.field(name), "^$", "0"))
+
+    hours = np.where(has("half", "."), part("hours") % 12 + 12 * has("half", "[pP]"), part("hours"))
+    zone = (60 * part("zone_hours") + part("zone_minutes")) * np.where(has("sign", "-"), -1, 1)
+    times = 60 * (60 * hours + part("minutes") - zone) + part("seconds")
+    times /= np.where(has("minutes", "[.,]"), 60, 1)  # 01:02.5 is minutes and seconds.
+    return parts.field("date"), np.where(has("hours", "."), times, np.nan)
+
+
+def _midnight(date: str, form: str) -> float:
+    if not (date and form):
+        return np.nan if date or form else 0.0
+    date = date.lower()
+    for pattern, replacement in _SPELLINGS:
+        date = re.sub(pattern, replacement, date).strip()
+    try:
+        day = datetime.strptime(date, form)
+    except ValueError:
+        return np.nan
+    if "%y" in form and day.year > _LAST_SHORT_YEAR:
+        day = day.replace(year=day.year - 100)
+    return (day - _EPOCH).days * DAY

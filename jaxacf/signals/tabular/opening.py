@@ -1,0 +1,116 @@
+"""A table as sources."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from jaxacf.numerics.time_grid import DAY, MONTH
+from jaxacf.signals.readers.choice import find
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Source
+from jaxacf.signals.tabular.cells import is_gap, numbers
+from jaxacf.signals.tabular.clocks import clocks_in, clocks_of
+from jaxacf.signals.tabular.columns import Column, choose_columns, columns_of
+from jaxacf.signals.tabular.order import Plan, Series, arrange
+from jaxacf.signals.tabular.table import Table
+
+_STEP_UNITS = {"year": 12 * MONTH, "month": MONTH, "day": DAY}
+_LABVIEW_STEP = "Delta_X"
+
+
+def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
+    """Read a table through once. Raises ValueError unless its series are plain to see."""
+    columns = columns_of(table, reading)
+    by = [find(columns, label, table.noun) for label in reading.by]
+    time = [find(columns, reading.time, table.noun)] if reading.time else []
+    rate, stated = _stated_rate(table, columns, reading)
+    signals = [find(columns, wanted, table.noun) for wanted in reading.signal]
+    others = [column for column in columns if column not in (*signals, *by, *stated)]
+    lone = not signals and sum(c.numeric and not c.counts_time for c in others) < 2
+    clocks = [clocks_in(*time)] if time else clocks_of(others, lone)
+    if not signals:
+        timed = {term.position for ways in clocks for term in ways[0].terms}
+        free = [c for c in others if c.position not in timed or c.counts_time]
+        signals = choose_columns(free, table, reading)
+        others = [column for column in others if column not in signals]
+    plan = Plan(
+        batches=table.batches,
+        reading=reading,
+        signals=tuple(signal.position for signal in signals),
+        names=tuple(f"{table.noun} {signal.name}" for signal in signals),
+        by=tuple(column.position for column in by),
+        label=_label(signals, [*by, *others]),
+        split_hint=next((c.name for c in others if _could_split(c)), "COLUMN"),
+    )
+    found = arrange(plan, [] if reading.ignore_time else clocks)
+    if all(series.fault for series in found):
+        raise ValueError(found[0].fault)
+    return [_source(name, table, series, rate) for series in found]
+
+
+def _label(signals: list[Column], others: list[Column]) -> int | None:
+    has_sample = np.any([~np.isnan(signal.values) for signal in signals], axis=0)
+    labels = (column for column in others if column.counts_time or not column.numeric)
+    return next((c.position for c in labels if not is_gap(c.cells)[has_sample].any()), None)
+
+
+def _could_split(column: Column) -> bool:
+    """Whether it may name series: it is in every row, with few values, and is no time."""
+    if column.date_formats or pa.types.is_nested(column.cells.type) or not len(column.filled):
+        return False
+    named = not column.numeric or any(word.endswith("id") for word in column.words)
+    return named and len(column.filled) > 0.9 * len(column.cells) > 2 * len(column.filled.unique())
+
+
+def _stated_rate(
+    table: Table, columns: list[Column], reading: Reading
+) -> tuple[float | None, list[Column]]:
+    """The rate that the user gives or names, and the column that holds it, if one does."""
+    if not isinstance(name := reading.sample_rate, str):
+        return reading.given_rate, []
+    above = [v for key, v in table.details.items() if key.casefold() == name.casefold()]
+    holders = [] if above else [find(columns, name, table.noun)]
+    values = holders[0].values if holders else numbers(pa.array(above))
+    rates = np.unique(values[~np.isnan(values)])
+    if len(rates) != 1 or not 0 < rates[0] < math.inf:
+        raise ValueError(f"{name} is not one positive number, so it is not the sample rate")
+    return float(rates[0]), holders
+
+
+def _source(name: str, table: Table, series: Series, rate: float | None) -> Source:
+    plan, grid = series.plan, series.grid
+    step = grid.step if plan.clock and plan.clock.in_seconds else math.nan
+    if not plan.clock and _LABVIEW_STEP in table.details:
+        step = numbers(pa.array([table.details[_LABVIEW_STEP]]))[0] or math.nan
+    label = series.label or "blank" * bool(plan.by)
+    return Source(
+        name=f"{name}[{label}]" if label else name,
+        kind=table.kind,
+        samples=grid.samples,
+        channels=len(plan.signals),
+        sample_rate=rate or float(f"{1 / step:.14g}"),
+        chunks=series.chunks,
+        channel_names=plan.names,
+        series=label,
+        timing=_timing(table.noun, series, step if rate is None else math.nan),
+    )
+
+
+def _timing(noun: str, series: Series, step: float) -> str:
+    if not (clock := series.plan.clock) or series.fault:
+        return ""
+    words = [f"{noun}{'s' * (len(clock.terms) > 1)} {clock.name}"]
+    if not math.isnan(step):
+        words += ["taken as seconds"] * clock.unit_assumed
+        words.append("every weekday" if series.grid.weekdays_only else f"every {_span(step)}")
+    words += ["sorted"] * series.was_sorted
+    words += ["with gaps"] * (series.grid.samples > series.grid.rows)
+    return ", ".join(words)
+
+
+def _span(seconds: float) -> str:
+    for unit, size in _STEP_UNITS.items():
+        if (count := round(seconds / size)) and math.isclose(seconds, count * size, rel_tol=1e-3):
+            return f"{count} {unit}s" if count > 1 else unit
+    return f"{seconds:.6g} s"

@@ -1,0 +1,206 @@
+"""A table's rows as series in time order."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Float, Int
+
+from jaxacf.numerics.time_grid import (
+    DAY,
+    Grid,
+    RepeatedTimeError,
+    UnevenTimesError,
+    find_grid,
+)
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Chunks
+from jaxacf.signals.tabular.cells import Spelling, is_gap, numbers
+from jaxacf.signals.tabular.clocks import Clock
+from jaxacf.signals.tabular.table import Batches
+
+_IGNORE = "pass --ignore-time (ignore_time=True) to take the rows as they stand"
+
+
+class UnreadTimeError(UnevenTimesError):
+    """A sample has no time that can be read."""
+
+
+class Rows(NamedTuple):
+    """Rows that hold samples."""
+
+    numbers: Int[np.ndarray, " rows"]
+    times: Float[np.ndarray, " rows"]
+    samples: Float[np.ndarray, "rows channels"]
+    labels: pa.Array = None  # of their series
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which of a table's columns are read, and as what."""
+
+    batches: Batches
+    reading: Reading
+    signals: tuple[int, ...]
+    names: tuple[str, ...]  # of the signals
+    by: tuple[int, ...]
+    label: int | None  # a column that every sample's row fills, where there is no clock
+    split_hint: str  # what --by might be given
+    clock: Clock | None = None
+
+    def rows(self, *, checked: bool = True) -> Iterator[Rows]:
+        """One pass over the table. Unless it is `checked`, only the samples are worked out."""
+        timed = [term.position for term in self.clock.terms] if self.clock else []
+        spellings = [Spelling(name, self.reading) for name in self.names] * checked
+        needed = {*self.signals, *self.by, *timed, *filter(None, [self.label])}
+        before = np.empty(0)
+        for row_numbers, columns in self.batches(sorted(needed)):
+            samples = np.stack([numbers(columns[position]) for position in self.signals], axis=1)
+            for spelling, position, values in zip(spellings, self.signals, samples.T, strict=False):
+                spelling.take(columns[position], values, row_numbers)
+            # A row with no sample is a gap only if it has a place in the series.
+            empty, times = np.isnan(samples).all(axis=1), np.zeros(len(samples))
+            if self.clock and (checked or empty.any()):
+                times = self.clock.times(columns)
+                for row in row_numbers[~np.isfinite(times) & ~empty][:1]:
+                    raise UnreadTimeError(row, "cannot be read")
+            elif self.label and empty.any():
+                times[is_gap(columns[self.label]) & empty] = np.nan
+            kept = np.isfinite(times)
+            parts = [columns[position].cast(pa.string()).fill_null("") for position in self.by]
+            labels = pc.binary_join_element_wise(*parts, ", ").filter(kept) if parts else None
+            rows = Rows(row_numbers[kept], times[kept], samples[kept], labels)
+            if self.clock and self.clock.wraps and not self.by:
+                unwrapped = _past_midnight(np.r_[before, rows.times])
+                rows, before = rows._replace(times=unwrapped[len(before) :]), unwrapped[-1:]
+            yield rows
+        for spelling in spellings:
+            spelling.conclude()
+
+    def explain(self, error: UnevenTimesError) -> str:
+        """The fault with its row, its time as the table has it, and the remedy."""
+        assert self.clock
+        positions = [term.position for term in self.clock.terms]
+        batch = next(batch for batch in self.batches(positions) if error.row in batch.numbers)
+        at = int(np.searchsorted(batch.numbers, error.row))
+        shown = " ".join(str(batch.columns[position][at].as_py())[:60] for position in positions)
+        remedy = {
+            UnreadTimeError: "Write it as a number or like 2024-01-31 14:30:00",
+            RepeatedTimeError: f"Split a table of several series with --by {self.split_hint} (by=)",
+            UnevenTimesError: "Resample irregular times to even steps",
+        }[type(error)]
+        where = f"in row {error.row} of {self.clock.name}"
+        return f"the time {shown!r} {where} {error}. {remedy}, or {_IGNORE}"
+
+
+class Series(NamedTuple):
+    """One series of a table."""
+
+    label: str
+    plan: Plan
+    grid: Grid
+    held: Float[np.ndarray, "rows channels"] | None = None  # its rows, if they had to be gathered
+    was_sorted: bool = False
+    fault: str | None = None
+
+    def chunks(self, size: int, channels: slice, start: int) -> Chunks:
+        """The samples from `start` on, at most `size` at a time, with NaN for each gap."""
+        if self.fault:
+            raise ValueError(self.fault)
+        streamed = (rows.samples for rows in self.plan.rows(checked=False))
+        first = 0
+        for samples in streamed if self.held is None else [self.held]:
+            positions = self.grid.positions(first, first := first + len(samples))
+            while len(positions) and start <= positions[-1]:
+                stop = min(start + size, positions[-1] + 1)
+                within = slice(*np.searchsorted(positions, [start, stop]))
+                chunk = samples[within, channels]
+                if len(chunk) < stop - start:
+                    rows, chunk = chunk, np.full((stop - start, chunk.shape[1]), np.nan)
+                    chunk[positions[within] - start] = rows
+                yield chunk
+                start = stop
+
+
+def arrange(plan: Plan, choices: Iterable[list[Clock]]) -> list[Series]:
+    """The series by the first clock that places them all, or else by the first that there is."""
+    first = None
+    for clocks in choices:
+        readings = sorted((_arrange(replace(plan, clock=clock)) for clock in clocks), key=_faults)
+        first = first or readings[0]
+        if sound := [found for found in readings if not _faults(found)[0]]:
+            return _agreed(sound)
+    return first or _arrange(plan)
+
+
+def _faults(found: list[Series]) -> tuple[int, bool]:
+    """A way to read the dates that at least reads them all is the one to report."""
+    return sum(bool(series.fault) for series in found), not found[0].grid.rows
+
+
+def _arrange(plan: Plan) -> list[Series]:
+    try:
+        if not plan.by:
+            try:
+                return [Series("", plan, _grid(plan, plan.rows()))]
+            except UnevenTimesError:  # Rows that are out of order may fill what seemed uneven.
+                pass
+        return list(_gather(plan))
+    except UnevenTimesError as error:
+        return [Series("", plan, Grid(0), fault=plan.explain(error))]
+
+
+def _gather(plan: Plan) -> Iterator[Series]:
+    row_numbers, times, samples, labels = zip(*plan.rows(), strict=True)
+    rows = Rows(np.concatenate(row_numbers), np.concatenate(times), np.concatenate(samples))
+    names, groups = [""], [np.arange(len(rows.times))]
+    if plan.by:
+        codes = pa.concat_arrays(labels).dictionary_encode()
+        names, owners = codes.dictionary.to_pylist(), np.asarray(codes.indices)
+        groups = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
+    for name, group in zip(names, groups, strict=True):
+        wraps = plan.clock and plan.clock.wraps and plan.by
+        own_times = _past_midnight(rows.times[group]) if wraps else rows.times[group]
+        order = np.argsort(own_times, kind="stable")
+        own = Rows(rows.numbers[group[order]], own_times[order], rows.samples[group[order]])
+        series = Series(name, plan, Grid(len(group)), own.samples, bool((np.diff(order) < 0).any()))
+        try:
+            yield series._replace(grid=_grid(plan, [own]))
+        except UnevenTimesError as error:
+            yield series._replace(fault=plan.explain(error))
+
+
+def _grid(plan: Plan, batches: Iterable[Rows]) -> Grid:
+    if plan.clock is None:
+        return Grid(sum(len(rows.numbers) for rows in batches))
+    times = ((rows.times, rows.numbers) for rows in batches)
+    return find_grid(times, in_seconds=plan.clock.in_seconds)
+
+
+def _past_midnight(times: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    return np.unwrap(times, period=DAY)
+
+
+def _agreed(readings: list[list[Series]]) -> list[Series]:
+    """Dates such as 1/2/24 can be read two ways. Without the same samples, that is refused."""
+    found, *rivals = readings
+    for rival in rivals:
+        for index, (one, other) in enumerate(zip(found, rival, strict=True)):
+            if not all(map(np.array_equal, _placing(one), _placing(other))):
+                assert one.plan.clock
+                raise ValueError(
+                    f"the dates in {one.plan.clock.name} may have the day or the month first; "
+                    f"write them like 2024-01-31, or {_IGNORE}"
+                )
+            if one.grid.step != other.grid.step:
+                found[index] = one._replace(grid=one.grid._replace(step=math.nan))
+    return found
+
+
+def _placing(series: Series) -> tuple[np.ndarray, ...]:
+    held = np.empty(0) if series.held is None else np.nan_to_num(series.held)
+    return held, series.grid.breaks, series.grid.skipped
