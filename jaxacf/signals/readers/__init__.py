@@ -11,7 +11,7 @@ _AUDIO = "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave"
 # In a folder only the first of these kinds that is present is read. The rest are notes and labels.
 KINDS = (
     {f".{suffix}": "audio" for suffix in _AUDIO.split()} | {".npy": "arrays"},
-    {".npz": "containers", ".mat": "containers", ".parquet": "parquet"},
+    {".npz": "npz", ".mat": "matlab", ".parquet": "parquet"},
     dict.fromkeys((".csv", ".tsv", ".txt", ".lvm"), "text.file"),
     {".xlsx": "spreadsheet"},
     {".dat": "text.file"},

@@ -1,0 +1,95 @@
+"""The signal and sample rate among a file's named arrays. An array is unpacked whole."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxacf.signals.readers.arrays import open_array
+from jaxacf.signals.readers.choice import Candidate, choose_signals, find, listed
+from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import ExplainedError, Source, damage_as_value_error
+
+MAX_UNPACKED_BYTES = 2**32
+TIME_CHECKED = 2**20  # values at a vector's start
+
+
+class Variable(NamedTuple):
+    """An array of numbers, which can be unpacked until the next is asked for."""
+
+    name: str
+    size: int
+    nbytes: int
+    unpack: Callable[[], np.ndarray]
+
+
+def open_variables(
+    name: str, path: Path, reading: Reading, variables_in: Callable[[Path], Iterator[Variable]]
+) -> Source:
+    """The file's one signal, or those named, which must then be vectors of one length."""
+    whole_file = f"a whole {path.suffix.lower()} file"
+    with damage_as_value_error(whole_file):
+        candidates, scalars = _survey(variables_in(path), reading)
+    names = [found.name for found in choose_signals(candidates, reading.signal, "variable")]
+    if isinstance(reading.sample_rate, str):
+        reading = replace(reading, sample_rate=_named_rate(scalars, reading.sample_rate))
+
+    def load() -> np.ndarray:
+        with damage_as_value_error(whole_file):
+            arrays = {v.name: _unpack(v) for v in variables_in(path) if v.name in names}
+        if len(names) == 1:
+            return arrays[names[0]]
+        if len({array.shape for array in arrays.values()}) > 1 or arrays[names[0]].ndim != 1:
+            raise ValueError(
+                "variables can be read together only if they are vectors of one length"
+            )
+        return np.column_stack([arrays[variable] for variable in names])
+
+    source = open_array(name, load, replace(reading, time_axis=0) if names[1:] else reading)
+    return replace(source, channel_names=tuple(f"variable {variable}" for variable in names))
+
+
+def _survey(
+    variables: Iterator[Variable], reading: Reading
+) -> tuple[list[Candidate], dict[str, float]]:
+    """The arrays that could be signals, and the scalars if one of them is wanted."""
+    candidates: list[Candidate] = []
+    scalars = {}
+    for variable in variables:
+        if variable.size == 1 and isinstance(reading.sample_rate, str):
+            scalars[variable.name] = variable.unpack().item()
+        elif variable.size > 1:
+            candidates.append(Candidate(len(candidates) + 1, [variable.name], numbers=1))
+            if variable.nbytes <= MAX_UNPACKED_BYTES and not reading.signal:
+                array = np.squeeze(variable.unpack())
+                if array.ndim == 1 and array.dtype.kind != "c":
+                    candidates[-1].tally_values(array[:TIME_CHECKED].astype(float))
+    return candidates, scalars
+
+
+def _named_rate(scalars: dict[str, float], name: str) -> float:
+    """The value of the scalar that answers to this name."""
+    candidates = [Candidate(position, [key], numbers=1) for position, key in enumerate(scalars, 1)]
+    fault = "it is not the name of exactly one scalar"
+    with suppress(ValueError):
+        rate = scalars[find(candidates, name, "scalar").name]
+        if not isinstance(rate, complex) and 0 < rate < math.inf:
+            return float(rate)
+        fault = f"it is {rate:g}, not a positive number"
+    raise ValueError(
+        f"the sample rate cannot be taken from {name!r}: {fault}. Give --sample-rate a number "
+        f"or one of the file's scalars: {listed(candidates) or 'it has none'}"
+    )
+
+
+def _unpack(variable: Variable) -> np.ndarray:
+    if variable.nbytes > MAX_UNPACKED_BYTES:
+        raise ExplainedError(
+            f"{variable.name} unpacks to {variable.nbytes / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_UNPACKED_BYTES / 2**30:g} GiB; save it as .npy or audio, which are streamed"
+        )
+    return np.squeeze(variable.unpack())
