@@ -10,7 +10,9 @@ from jaxacf.signals.sources import Source, file_version, path_text
 _AUDIO = "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave"
 # In a folder only the first of these kinds that is present is read. The rest are notes and labels.
 KINDS = (
-    {f".{suffix}": "audio" for suffix in _AUDIO.split()} | {".npy": "arrays"},
+    {f".{suffix}": "audio" for suffix in _AUDIO.split()}
+    | {".npy": "arrays"}
+    | {".edf": "edf", ".bdf": "edf", ".tdms": "tdms"},
     {".npz": "npz", ".mat": "matlab", ".parquet": "parquet"},
     dict.fromkeys((".csv", ".tsv", ".txt", ".lvm"), "text.file"),
     {".xlsx": "spreadsheet"},
