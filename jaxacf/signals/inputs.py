@@ -85,10 +85,12 @@ def _check_used(source: Source, reading: Reading) -> Source:
 def _is_collection(named: Any) -> bool:
     """Whether these are several inputs. Lists of numbers, even nested, are one array."""
     if isinstance(named, list | tuple):
-        return (
-            not named or isinstance(named[0], str | os.PathLike) or getattr(named[0], "ndim", 0) > 0
-        )
+        return not named or isinstance(named[0], str | os.PathLike) or _has_axes(named[0])
     return isinstance(named, Iterator)
+
+
+def _has_axes(item: Any) -> bool:
+    return len(getattr(item, "shape", ())) > 0
 
 
 def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True) -> bool:

@@ -117,7 +117,7 @@ def test_strays_and_earlier_outputs_in_a_folder_of_text_are_passed_over():
         "data/two/x.txt",
         "data/één/x.txt",
     ]
-    np.savetxt("data/spaced.txt", X[:64])
+    np.savetxt("data/spaced.txt", X[:64])  # two columns, with no word on which
     assert "spaced.txt" in CliRunner().invoke(app, f"extract data -o t.csv {QUICK}").stderr
 
 

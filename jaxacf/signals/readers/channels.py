@@ -3,13 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxacf.signals.readers.choice import Candidate, choose_signals, find, listed
+from jaxacf.signals.readers.choice import (
+    TIME_NAME,
+    Candidate,
+    choose_signals,
+    companions,
+    find,
+    listed,
+    steps_evenly,
+)
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Chunks, Source
 
@@ -43,14 +50,12 @@ def open_channels(
     blocks: Callable[[list[int], int, int], Blocks],
     reading: Reading,
     cut_short: bool,
-) -> Source:
+) -> list[Source]:
     """The channels named, or else all signals. A file cut short gives its samples, then an error.
 
     `blocks` takes the channels' indices and the samples to start and stop at.
     """
-    in_full = [
-        Candidate(n, [channel.full_name], numbers=1) for n, channel in enumerate(channels, 1)
-    ]
+    in_full = [Candidate(n, [channel.full_name]) for n, channel in enumerate(channels, 1)]
     chosen = [found.position - 1 for found in _choose(channels, in_full, reading.signal)]
     # A cut can leave some channels with more samples than others.
     samples = min(channels[index].samples for index in chosen)
@@ -70,39 +75,53 @@ def open_channels(
             "Choose some that agree with --signal (signal=)"
         )
 
-    def chunks(size: int, wanted: slice, start: int) -> Chunks:
-        for block in blocks(chosen[wanted], start, samples):
-            for first in range(0, len(block[0]), size):
-                yield np.stack([values[first : first + size] for values in block], 1, dtype=float)
-        if cut_short:
-            raise ValueError(CUT_SHORT)
+    def source_of(indices: list[int]) -> Source:
+        def chunks(size: int, wanted: slice, start: int) -> Chunks:
+            for block in blocks(indices[wanted], start, samples):
+                for first in range(0, len(block[0]), size):
+                    yield np.stack([part[first : first + size] for part in block], 1, dtype=float)
+            if cut_short:
+                raise ValueError(CUT_SHORT)
 
-    rate = _tidy(channels[chosen[0]].rate) or reading.given_rate or math.nan
-    names = tuple(f"channel {in_full[index].name}" for index in chosen)
-    return Source(name, "array", samples, len(chosen), rate, chunks, names)
+        names = tuple(f"channel {in_full[index].name}" for index in indices)
+        return Source(name, "array", samples, len(indices), rate, chunks, names)
+
+    first = channels[chosen[0]]
+    rate = _tidy(first.rate) or reading.given_rate or math.nan
+    # Only a signal that has no rate of its own needs the times in its group.
+    fitting = [
+        Candidate(index + 1, [channel.name])
+        for index, channel in enumerate(channels)
+        if index not in chosen and channel.first_values and not (first.rate or cut_short)
+        if (channel.group, channel.samples) == (first.group, samples)
+    ]
+    times = [candidate for candidate in fitting if candidate.is_named(TIME_NAME)]
+    if not (fitting and (others := companions(fitting, times, "channel", reading))):
+        return [source_of(chosen)]
+    from jaxacf.signals.tabular.beside import open_with_times
+
+    whole = source_of(chosen + [other.position - 1 for other in others])
+    return open_with_times(whole, source_of(chosen), others, "channel", reading)
 
 
 def _choose(
     channels: list[Channel], in_full: list[Candidate], wanted: Sequence[str]
 ) -> list[Candidate]:
-    bare = [Candidate(n, [channel.name], numbers=1) for n, channel in enumerate(channels, 1)]
-
-    def named(name: str) -> Candidate:
-        with suppress(ValueError):
-            return find(bare, name, "channel")
-        return find(in_full, name, "channel")
-
+    bare = [Candidate(n, [channel.name]) for n, channel in enumerate(channels, 1)]
     if wanted:
-        return [named(name) for name in wanted]
-    measured, signals = [], []
+        return [
+            find(in_full if _is_full(name, channels) else bare, name, "channel") for name in wanted
+        ]
     for channel, candidate in zip(channels, bare, strict=True):
-        if channel.measured and channel.samples:
-            measured.append(candidate)
-            if channel.first_values:
-                candidate.tally_values(channel.first_values())
-            with suppress(ValueError):  # It is a time or an index.
-                signals += choose_signals([candidate], (), "channel")
-    return signals or choose_signals(measured, (), "channel")
+        candidate.numeric = channel.measured and channel.samples > 0
+        if candidate.numeric and channel.first_values:
+            candidate.steps_evenly = steps_evenly(channel.first_values())
+    return choose_signals(bare, (), "channel", every=True)
+
+
+def _is_full(name: str, channels: list[Channel]) -> bool:
+    """Unless a name is that of exactly one channel, the group has to be given too."""
+    return sum(channel.name.casefold() == name.casefold() for channel in channels) != 1
 
 
 def _tidy(rate: float | None) -> float | None:

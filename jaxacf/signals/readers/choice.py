@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Float
 
+from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import NoSignalError
 
 # All are matched in lower case, with spaces for underscores.
 TIME_NAME = re.compile(
     r"(times?|time ?stamps?|date|date ?time|year|month|week|day)\b"
-    r"|(elapsed|relative|unix) ?time\b|(t|ds|elapsed|x value)($| ?[(\[])"
+    r"|(elapsed|relative|unix) ?time\b|(t|tout|ds|elapsed|x value)($| ?[(\[])"
     r"|t (s|ms|us|sec)$|(milli)?seconds$"
 )
 INDEX_NAME = re.compile(r"(index|row|sample)$|sample (index|number)$")
@@ -84,6 +85,14 @@ def choose_signals(
             "If that is the signal, name it with --signal (signal=)"
         )
     raise NoSignalError(f"no {noun} of numbers was found")
+
+
+def companions(
+    fitting: list[Found], times: list[Found], noun: str, reading: Reading
+) -> list[Found]:
+    """Those beside a signal that place its samples: any that the user names, and its `times`."""
+    named = [find(fitting, name, noun) for name in (*reading.by, *filter(None, [reading.time]))]
+    return list(dict.fromkeys(named + times * (not reading.ignore_time)))
 
 
 def listed(candidates: Sequence[Candidate], most: int = 12) -> str:

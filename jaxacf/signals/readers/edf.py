@@ -70,7 +70,7 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
             yield [signals[index].data[skipped:] for index in indices]
             skipped = 0
 
-    return [open_channels(name, channels, blocks, reading, records.cut_short)]
+    return open_channels(name, channels, blocks, reading, records.cut_short)
 
 
 def _find_records(path: Path) -> _Records:

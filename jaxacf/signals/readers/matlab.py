@@ -23,7 +23,7 @@ _NUMERIC_CLASSES = b"double single int8 int16 int32 int64 uint8 uint16 uint32 ui
 
 def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """The signal among the file's variables."""
-    return [open_variables(name, path, reading, _in_new_mat if h5py.is_hdf5(path) else _in_old_mat)]
+    return open_variables(name, path, reading, _in_new_mat if h5py.is_hdf5(path) else _in_old_mat)
 
 
 def _in_old_mat(path: Path) -> Iterator[Variable]:

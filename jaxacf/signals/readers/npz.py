@@ -15,7 +15,7 @@ from jaxacf.signals.sources import FEATURE_TABLE, NoSignalError, Source
 
 def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
     """The signal among the archive's arrays."""
-    return [open_variables(name, path, reading, _variables_in)]
+    return open_variables(name, path, reading, _variables_in)
 
 
 def _variables_in(path: Path) -> Iterator[Variable]:

@@ -70,7 +70,7 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
         cut_short = tdms.file_status.incomplete_final_segment or end < path.stat().st_size
         channels = [_channel(channel) for channel in stored]
         try:
-            return [open_channels(name, channels, blocks, reading, cut_short)]
+            return open_channels(name, channels, blocks, reading, cut_short)
         except NoSignalError as error:
             raise ValueError(CUT_SHORT) if cut_short else error from None
 

@@ -3,14 +3,23 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxacf.signals.readers.arrays import open_array
-from jaxacf.signals.readers.choice import Candidate, choose_signals, find, listed
+from jaxacf.signals.readers.choice import (
+    TIME_NAME,
+    Candidate,
+    choose_signals,
+    companions,
+    find,
+    listed,
+    steps_evenly,
+)
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import ExplainedError, Source, damage_as_value_error
 
@@ -27,18 +36,26 @@ class Variable(NamedTuple):
     unpack: Callable[[], np.ndarray]
 
 
+@dataclass(eq=False)
+class Found(Candidate):
+    """A variable that could be a signal."""
+
+    size: int = 0
+
+
 def open_variables(
     name: str, path: Path, reading: Reading, variables_in: Callable[[Path], Iterator[Variable]]
-) -> Source:
+) -> list[Source]:
     """The file's one signal, or those named, which must then be vectors of one length."""
     whole_file = f"a whole {path.suffix.lower()} file"
     with damage_as_value_error(whole_file):
         candidates, scalars = _survey(variables_in(path), reading)
-    names = [found.name for found in choose_signals(candidates, reading.signal, "variable")]
+    signals = choose_signals(candidates, reading.signal, "variable")
     if isinstance(reading.sample_rate, str):
         reading = replace(reading, sample_rate=_named_rate(scalars, reading.sample_rate))
 
-    def load() -> np.ndarray:
+    def load(wanted: list[Found]) -> np.ndarray:
+        names = [found.name for found in wanted]
         with damage_as_value_error(whole_file):
             arrays = {v.name: _unpack(v) for v in variables_in(path) if v.name in names}
         if len(names) == 1:
@@ -49,31 +66,46 @@ def open_variables(
             )
         return np.column_stack([arrays[variable] for variable in names])
 
-    source = open_array(name, load, replace(reading, time_axis=0) if names[1:] else reading)
-    return replace(source, channel_names=tuple(f"variable {variable}" for variable in names))
+    in_columns = replace(reading, time_axis=0)
+    source = open_array(name, partial(load, signals), in_columns if signals[1:] else reading)
+    source = replace(source, channel_names=tuple(f"variable {found.name}" for found in signals))
+    # A struct's times are its own, or the whole file's.
+    near = ("", signals[0].name.rpartition(".")[0])
+    fitting = [c for c in candidates if c.size == source.samples and c not in signals]
+    times = [c for c in fitting if c.name.rpartition(".")[0] in near and c.is_named(TIME_NAME)]
+    if not (others := companions(fitting, times, "variable", reading)):
+        return [source]
+
+    def load_all() -> np.ndarray:
+        return np.column_stack([*source.chunks(source.samples, slice(None), 0), load(others)])
+
+    from jaxacf.signals.tabular.beside import open_with_times
+
+    whole = open_array(name, load_all, in_columns)
+    return open_with_times(whole, source, others, "variable", reading)
 
 
 def _survey(
     variables: Iterator[Variable], reading: Reading
-) -> tuple[list[Candidate], dict[str, float]]:
+) -> tuple[list[Found], dict[str, float]]:
     """The arrays that could be signals, and the scalars if one of them is wanted."""
-    candidates: list[Candidate] = []
+    candidates: list[Found] = []
     scalars = {}
     for variable in variables:
         if variable.size == 1 and isinstance(reading.sample_rate, str):
             scalars[variable.name] = variable.unpack().item()
         elif variable.size > 1:
-            candidates.append(Candidate(len(candidates) + 1, [variable.name], numbers=1))
+            candidates.append(Found(len(candidates) + 1, [variable.name], size=variable.size))
             if variable.nbytes <= MAX_UNPACKED_BYTES and not reading.signal:
                 array = np.squeeze(variable.unpack())
                 if array.ndim == 1 and array.dtype.kind != "c":
-                    candidates[-1].tally_values(array[:TIME_CHECKED].astype(float))
+                    candidates[-1].steps_evenly = steps_evenly(array[:TIME_CHECKED].astype(float))
     return candidates, scalars
 
 
 def _named_rate(scalars: dict[str, float], name: str) -> float:
     """The value of the scalar that answers to this name."""
-    candidates = [Candidate(position, [key], numbers=1) for position, key in enumerate(scalars, 1)]
+    candidates = [Candidate(position, [key]) for position, key in enumerate(scalars, 1)]
     fault = "it is not the name of exactly one scalar"
     with suppress(ValueError):
         rate = scalars[find(candidates, name, "scalar").name]

@@ -48,6 +48,8 @@ def table_of(names: Sequence[str], columns: Sequence[pa.Array], kind: str = "arr
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, with text in the one type that every kernel takes and a null as no text."""
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
     if pa.types.is_dictionary(array.type):
         return plain(plain(array.dictionary).take(array.indices))
     if array.type in (pa.string(), pa.large_string(), pa.string_view()):

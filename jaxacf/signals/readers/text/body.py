@@ -109,7 +109,7 @@ class Body:
         halves = _THOUSANDS if self.separator == SPACES else f"{_DECIMALS}|{_THOUSANDS}"
         lines = pc.binary_join(rows.cells, "\t")
         for at in np.flatnonzero(matches(lines, pattern := rf"(?:^|\t)({halves})(?:\t|$)"))[:1]:
-            number = re.findall(pattern, lines[at].as_py())[-1].replace("\t", self.separator)
+            number = re.findall(f".*{pattern}", lines[at].as_py())[0].replace("\t", self.separator)
             raise ValueError(
                 f"{number!r} in row {rows.numbers[at]} may be two cells, or one number with a "
                 "decimal comma or a thousands separator; pass --decimal , or --decimal . "

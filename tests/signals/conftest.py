@@ -1,0 +1,23 @@
+import pytest
+
+from jaxacf.signals.reading import check_reading
+from jaxacf.signals.series import only_source, whole_channel
+
+
+@pytest.fixture
+def source(tmp_path):
+    """Opens text, or the file at a path, with the reading options given."""
+
+    def source(text, name="a=1 [1] é.CSV", **options):
+        if isinstance(text, str | bytes):
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+            text = tmp_path / name
+        return only_source(text, check_reading(**options))
+
+    return source
+
+
+@pytest.fixture
+def read(source):
+    """The same, as its samples."""
+    return lambda *arguments, **options: whole_channel(source(*arguments, **options), None)
