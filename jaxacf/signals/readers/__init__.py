@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Source, file_version, path_text
 
-_AUDIO = "aif aifc aiff au caf flac mp3 nist oga ogg opus rf64 sph w64 wav wave"
+_AUDIO = "aac aif aifc aiff au caf flac m4a mp2 mp3 nist oga ogg opus rf64 sph w64 wav wave wma wv"
 # In a folder only the first of these kinds that is present is read. The rest are notes and labels.
 KINDS = (
     {f".{suffix}": "audio" for suffix in _AUDIO.split()}
