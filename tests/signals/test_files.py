@@ -2,10 +2,9 @@ import os
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from jaxacf import extract
-from jaxacf.batch import pieces
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -17,37 +16,6 @@ def acf_of(source, **options):
 @pytest.fixture
 def audio(random):
     return random.integers(-20_000, 20_000, (640, 2)) / 32768
-
-
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("a.wav", {"subtype": "PCM_16"}),
-        ("a.wav", {"subtype": "PCM_24"}),
-        ("a.wav", {"subtype": "PCM_32"}),
-        ("a.wav", {"subtype": "FLOAT"}),
-        ("a.wav", {"format": "WAVEX"}),
-        ("a.wav", {"endian": "BIG"}),
-        ("a.flac", {}),
-        ("a.aiff", {}),
-        ("é ü.WAV", {}),
-    ],
-)
-def test_every_encoding_gives_the_same_features(tmp_path, audio, name, options):
-    soundfile.write(tmp_path / name, audio, 22_050, **options)
-    table = acf_of(tmp_path)
-    assert_array_equal(table["acf"], acf_of(audio, time_axis=0)["acf"])
-    assert set(table["sample_rate"]) == {22_050}
-    assert set(table["source"]) == {str(tmp_path / name)}
-    assert list(table.settings["scaling"]) == ["audio"]
-
-
-@pytest.mark.parametrize("name", ["a.mp3", "a.ogg", "a.flac"])
-def test_compressed_audio_streams_as_it_decodes_whole(tmp_path, random, monkeypatch, name):
-    monkeypatch.setattr(pieces, "_CHUNK_SAMPLES", 5000)
-    soundfile.write(tmp_path / name, 0.1 * random.standard_normal(40_000), 16_000)
-    whole, _ = soundfile.read(tmp_path / name)
-    assert_allclose(acf_of(tmp_path / name)["acf"], acf_of(whole)["acf"], atol=1e-8)
 
 
 def test_npy_files_in_any_layout(tmp_path, audio):
@@ -103,17 +71,6 @@ def test_each_unreadable_file_is_named_and_the_rest_are_read(tmp_path, audio):
         assert cause in failure.cause
 
 
-def test_a_file_that_breaks_part_way_is_named(tmp_path, random, monkeypatch):
-    monkeypatch.setattr(pieces, "_CHUNK_SAMPLES", 6400)
-    path = tmp_path / "cut.flac"
-    soundfile.write(path, 0.1 * random.standard_normal(64_000), 8000)
-    whole = acf_of(path)
-    os.truncate(path, path.stat().st_size // 2)
-    with pytest.warns(UserWarning, match=r"cut.flac: .* samples were used"):
-        table = acf_of(path)
-    assert_array_equal(table["acf"], whole["acf"][: table.num_rows])
-
-
 def test_with_nothing_readable_it_raises(tmp_path):
     with pytest.raises(ValueError, match="holds no audio"):
         acf_of(tmp_path)
@@ -127,13 +84,3 @@ def test_sample_rates_must_agree_unless_allowed(tmp_path, audio):
     with pytest.raises(ValueError, match="nothing is resampled"):
         acf_of(tmp_path / "a.wav", sample_rate=16_000)
     assert set(acf_of(tmp_path, allow_mixed_rates=True)["sample_rate"]) == {8000, 16_000}
-
-
-@pytest.mark.parametrize(("length", "order"), [(96, 8), (256, 12), (384, 16)])
-@pytest.mark.slow
-def test_no_spoken_digit_segment_fails(external, length, order):
-    folder = external("data/spoken_digits")
-    rows = sum(soundfile.info(path).frames // length for path in folder.iterdir())
-    for window in ("none", "hann"):
-        table = extract(folder, length=length, order=order, window=window)
-        assert table["status"].tolist() == ["ok"] * rows

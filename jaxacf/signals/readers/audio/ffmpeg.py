@@ -1,15 +1,18 @@
 """Decoding with FFmpeg, which is imported only for the files that need it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import cast
 
 import av
 import numpy as np
+from av.container import InputContainer
 from jaxtyping import Float
 
 from jaxacf.signals.readers.audio.recordings import CHANGES, CUT_SHORT, DAMAGED, Recording
-from jaxacf.signals.readers.audio.spans import Span, SpanFile, after_tags
+from jaxacf.signals.readers.audio.spans import Span, SpanFile, after_tags, read_at
 from jaxacf.signals.sources import Chunks
 
 # Playlists and the like are left out, and no protocol is allowed, so nothing else can be opened.
@@ -24,24 +27,25 @@ _NOT_AUDIO = (
 
 def recording(span: Span) -> Iterator[Recording]:
     """The recording in this span, and then any fault that was found in it."""
-    with _opened(span) as (_, stream):
-        channels, rate = stream.codec_context.channels, stream.codec_context.sample_rate
-    # Only decoding tells how many samples these codecs give.
-    samples = 0
+    with _opened(span) as container:
+        channels, rate = _format(container)
+    samples, fault = 0, None
     try:
+        # Only decoding tells how many samples these codecs give.
         for block in _blocks(span, 1, 0):
             samples += len(block)
-    except ValueError:
-        yield Recording(samples, channels, rate, partial(_blocks, span))
-        raise
+    except ValueError as error:
+        fault = error
     yield Recording(samples, channels, rate, partial(_blocks, span))
+    if fault:
+        raise fault
 
 
 def unbroken_samples(span: Span) -> tuple[int, bool]:
     """The samples in FLAC's frames, which are numbered, and whether a missing one ended them."""
     samples = 0
-    with _opened(span) as (_, stream):
-        for packet in stream.container.demux(stream):
+    with _opened(span) as container:
+        for packet in container.demux(audio=0):
             if packet.size and packet.pts != samples:
                 return samples, True
             samples += packet.duration or 0
@@ -50,7 +54,7 @@ def unbroken_samples(span: Span) -> tuple[int, bool]:
 
 def mpeg_blocks(frames: Iterable[bytes]) -> Chunks:
     """The samples of each MPEG audio frame, of any layer."""
-    decoder = av.CodecContext.create("mp3float", "r")
+    decoder = cast(av.AudioCodecContext, av.CodecContext.create("mp3float", "r"))
     try:
         for frame in frames:
             yield from map(_samples, decoder.decode(av.Packet(frame)))
@@ -59,43 +63,56 @@ def mpeg_blocks(frames: Iterable[bytes]) -> Chunks:
 
 
 def _blocks(span: Span, size: int, start: int) -> Chunks:
-    with _opened(span) as (file, stream):
-        shape = stream.codec_context.channels, stream.codec_context.sample_rate
-        stated, due, seconds, longest = _stated_seconds(stream), None, 0.0, 0.0
-        for frame in _frames(file, stream):
-            if (frame.layout.nb_channels, frame.sample_rate) != shape:
+    with _opened(span) as container:
+        format, due, longest = _format(container), math.inf, 0.0
+        for frame in _frames(container, span):
+            if (frame.layout.nb_channels, frame.sample_rate) != format:
                 raise ValueError(CHANGES)
-            duration = frame.samples / frame.sample_rate
-            seconds, longest = seconds + duration, max(longest, duration)
+            seconds = frame.samples / frame.sample_rate
+            longest = max(longest, seconds)
             # Time stamps are rounded and may jitter, but a lost frame leaves a longer gap.
-            if None not in (due, frame.time) and frame.time - due > 0.75 * longest:
+            time = due if frame.time is None else frame.time
+            if time > due + 0.75 * longest:
                 raise ValueError(DAMAGED)
-            due = None if frame.time is None else frame.time + duration
+            due = time + seconds
             if start < frame.samples:
                 yield _samples(frame)[start:]
             start = max(start - frame.samples, 0)
         # A stated length may count the codec's delay and padding.
-        if max(seconds, due or 0) + 2 * longest < stated:
+        if due + 2 * longest < _stated_seconds(container):
             raise ValueError(CUT_SHORT)
 
 
-def _frames(file: SpanFile, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+def _frames(container: InputContainer, span: Span) -> Iterator[av.AudioFrame]:
+    stream = container.streams.audio[0]
     stream.codec_context.options = dict(_STOP_AT_DAMAGE)
-    # Bare AAC has no time stamps, so only a gap in the bytes shows that a frame was passed over.
-    bare, end = stream.container.format.name == "aac", 0
-    for packet in stream.container.demux(stream):
+    packets = container.demux(stream)
+    for packet in _adjoining(packets, span) if container.format.name == "aac" else packets:
         # PCM of no stated length ends in a short packet, which is marked as corrupt.
         if packet.is_corrupt and not stream.codec_context.name.startswith("pcm_"):
             raise ValueError(CUT_SHORT)
-        if bare and packet.pos is not None:
-            if end and packet.pos != end and packet.pos != after_tags(file, end):
+        yield from stream.decode(packet)
+
+
+def _adjoining(packets: Iterator[av.Packet], span: Span) -> Iterator[av.Packet]:
+    """Bare AAC has no time stamps, so only its bytes show that a frame was passed over."""
+    position = None
+    with span.path.open("rb") as file:
+        for packet in packets:
+            position = after_tags(file, position or span.start + (packet.pos or 0))
+            if packet.size and read_at(file, position, packet.size) != bytes(packet):
                 raise ValueError(DAMAGED)
-            end = packet.pos + packet.size
-        yield from packet.decode()
+            position += packet.size
+            yield packet
 
 
-def _stated_seconds(stream: av.AudioStream) -> float:
-    container = stream.container
+def _format(container: InputContainer) -> tuple[int, int]:
+    codec = container.streams.audio[0].codec_context
+    return codec.channels, codec.sample_rate
+
+
+def _stated_seconds(container: InputContainer) -> float:
+    stream = container.streams.audio[0]
     if container.duration_estimation_method == "bitrate":
         return 0
     if stream.duration:
@@ -105,26 +122,24 @@ def _stated_seconds(stream: av.AudioStream) -> float:
 
 def _samples(frame: av.AudioFrame) -> Float[np.ndarray, "time channels"]:
     stored = frame.to_ndarray()
-    samples = (stored.T if frame.format.is_planar else stored.reshape(frame.samples, -1)).astype(
-        float
-    )
+    samples = stored.T if frame.format.is_planar else stored.reshape(frame.samples, -1)
     if stored.dtype.kind == "f":
-        return samples
+        return samples.astype(float)
     return samples / 2.0 ** (frame.format.bits - 1) - (stored.dtype.kind == "u")
 
 
 @contextmanager
-def _opened(span: Span) -> Iterator[tuple[SpanFile, av.AudioStream]]:
-    with span.path.open("rb") as whole:
-        file, cause = SpanFile(whole, span), _NOT_AUDIO
+def _opened(span: Span) -> Iterator[InputContainer]:
+    with span.path.open("rb") as file:
+        cause = _NOT_AUDIO
         try:
-            with av.open(file, "r", container_options=_ONE_FILE_ONLY) as container:
+            with av.open(SpanFile(file, span), "r", container_options=_ONE_FILE_ONLY) as container:
                 tracks = container.streams.audio
                 if len(tracks) > 1:
                     raise ValueError(f"it has {len(tracks)} audio tracks; save each as a file")
                 if not tracks or not tracks[0].codec_context:
                     raise ValueError(_NOT_AUDIO)
                 cause = DAMAGED
-                yield SpanFile(whole, span), tracks[0]
+                yield container
         except av.FFmpegError:
             raise ValueError(cause) from None

@@ -24,8 +24,9 @@ def recordings(file: BinaryIO, span: Span) -> Iterator[Recording]:
         stated = int.from_bytes(head) % 2**_COUNT_BITS
         # libsndfile would fill a missing frame with silence, and stop at the stated count.
         samples, broken = unbroken_samples(span)
-        if 0 < stated < samples:
-            span = span._replace(head=(int.from_bytes(head) - stated).to_bytes(_HEAD_BYTES))
+        if samples != stated:
+            mended = int.from_bytes(head) - stated + samples
+            span = span._replace(head=mended.to_bytes(_HEAD_BYTES))
         if header := decoders.header(span):
             yield decoders.sound_recording(span, header, samples)
         else:

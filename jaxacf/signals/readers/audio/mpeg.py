@@ -59,34 +59,29 @@ def first_frame(file: BinaryIO, span: Span) -> int | None:
 
 def recordings(file: BinaryIO, span: Span) -> Iterator[Recording]:
     """Each of the files that were joined to make this one, as far as the first fault."""
-    while first := next(_frames(file, span), None):
-        summary = _summary(first)
-        start = first.stop if summary else first.start
+    while opening := list(islice(_frames(file, span), 2)):
+        summary = _summary(opening[0])
         stated = summary or _Summary()
-        count, stop = _extent(file, span._replace(start=start), first.format, stated.frames)
-        span = span._replace(start=after_tags(file, stop))
+        start = opening[0].stop if summary else opening[0].start
+        format = opening[-1 if summary else 0].format
+        count, stop = _extent(file, span._replace(start=start), format, stated.frames)
         # Encoders differ on whether the summary counts itself, so the size is asked too.
-        short = count < stated.frames and stop - first.start != stated.size
-        following = _next_run(file, span, span.stop - span.start)
+        short = count < stated.frames and stop - opening[0].start != stated.size
+        rest = span._replace(start=after_tags(file, stop))
+        following = _next_run(file, rest, rest.stop - rest.start)
+        span = rest._replace(start=following or rest.start)
         # Unknown bytes are harmless only between a complete recording and the start of another.
-        if following not in (None, span.start) and not (
-            summary and not short and _summary(next(_frames(file, span._replace(start=following))))
-        ):
+        if span != rest and (short or not summary or not _summary(next(_frames(file, span)))):
             fault, count = DAMAGED, count - 1  # The damage may begin inside the last frame.
-        elif short or (following is None and _is_partial_frame(file, span)):
+        elif short or (following is None and _is_partial_frame(file, rest)):
             fault = CUT_SHORT
         else:
             fault = ""
-        end = count * first.format.samples - (
-            0 if fault or count > stated.frames else stated.padding
-        )
-        blocks = partial(_blocks, Span(span.path, start, stop), first.format, stated.delay, end)
-        yield Recording(
-            max(end - stated.delay, 0), first.format.channels, first.format.rate, blocks
-        )
+        end = count * format.samples - (0 if fault or count > stated.frames else stated.padding)
+        blocks = partial(_blocks, Span(span.path, start, stop), format, stated.delay, end)
+        yield Recording(max(end - stated.delay, 0), format.channels, format.rate, blocks)
         if fault:
             raise ValueError(fault)
-        span = span._replace(start=following or span.start)
 
 
 def _extent(file: BinaryIO, span: Span, format: _Format, stated: int) -> tuple[int, int]:
