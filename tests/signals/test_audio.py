@@ -209,6 +209,11 @@ def test_joined_files_are_read_one_after_another(read, names, between):
     assert_array_equal(read(between.join(files)), np.concatenate([read(file) for file in files]))
 
 
+def test_a_joined_mp3_that_is_cut_short_keeps_its_first_recording(read, read_until):
+    data = stored("lame.mp3")
+    assert_array_equal(read_until("cut short", data + data[:50]), read(data))
+
+
 def test_flac_ignores_the_length_that_it_took_from_a_pipe(read):
     assert_array_equal(read(stored("flac_from_pipe.flac")), SHORT)
 

@@ -77,7 +77,7 @@ def recordings(file: BinaryIO, span: Span) -> Iterator[Recording]:
             fault = CUT_SHORT
         else:
             fault = ""
-        end = count * format.samples - (0 if fault or count > stated.frames else stated.padding)
+        end = count * format.samples - (0 if short or count > stated.frames else stated.padding)
         blocks = partial(_blocks, Span(span.path, start, stop), format, stated.delay, end)
         yield Recording(max(end - stated.delay, 0), format.channels, format.rate, blocks)
         if fault:

@@ -26,7 +26,8 @@ def recordings(file: BinaryIO, span: Span) -> Iterator[Recording]:
         flags, stream, number, _, _ = _HEADER.unpack_from(page)
         # A link's streams all begin before any of them goes on.
         first = flags & _FIRST_PAGE
-        if not (opening or not due if first else number == due.get(stream)):
+        in_order = (opening or not due) if first else number == due.get(stream)
+        if not in_order:
             break
         due[stream], opening = number + 1, first
         position += len(page)
