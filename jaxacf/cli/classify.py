@@ -39,12 +39,13 @@ def classify(
         from jaxacf.models.storage import load_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel
-        from jaxacf.tables.destination import check_csv_destination, write_csv
+        from jaxacf.tables.destination import check_csv_destination, check_found_files, write_csv
 
         classifier, rate, scaling = load_model(model)
         found = open_inputs(inputs, reading)
         if output:
-            check_csv_destination(output, found.files)
+            check_csv_destination(output, [model, *inputs])
+            check_found_files(output, found.files, "classify")
         cache_compilations()
         rows: list[dict[str, Any]] = []
         waiting: list[tuple[str, Any]] = []

@@ -56,15 +56,17 @@ def segment(
         from jaxacf.plots.signals import segmentation_figure
         from jaxacf.signals.series import only_source, whole_channel
         from jaxacf.signals.sources import cause_of
+        from jaxacf.tables.authorship import signature
         from jaxacf.tables.destination import (
             check_csv_destination,
-            check_destination,
+            check_side_output,
             replacing,
             write_csv,
         )
 
-        check_csv_destination(output, [file])
-        check_destination(picture := output.with_suffix(".png"), [file])
+        inputs = [file, model] if model else [file]
+        check_csv_destination(output, inputs)
+        check_side_output(picture := output.with_suffix(".png"), inputs, "segment")
         saved = load_model(model) if model else None
         try:
             source = only_source(file, reading)
@@ -94,7 +96,8 @@ def segment(
             else {}
         )
         with replacing(picture) as partial:
-            segmentation_figure(samples, rate, stretches).savefig(partial, format="png", dpi=130)
+            figure = segmentation_figure(samples, rate, stretches)
+            figure.savefig(partial, format="png", dpi=130, metadata=signature("segment"))
             write_csv(output, stretches._asdict() | seconds)
 
     by = f", by the model of class {saved.classifier.classes_[best]}" if saved else ""

@@ -30,11 +30,11 @@ def synth(
         from jaxacf.numerics.status import Status
         from jaxacf.signals.sources import cause_of
         from jaxacf.tables.destination import check_destination
-        from jaxacf.tables.storage import read_features
+        from jaxacf.tables.storage import INDEX_NAME, read_features
 
         if output.suffix.lower() != ".wav":
             raise ValueError(f"{output} must end in .wav")
-        check_destination(output, [features])
+        check_destination(output, [features, features / INDEX_NAME, *features.glob("*.parquet")])
         try:
             table = read_features(features)
         except OSError as error:

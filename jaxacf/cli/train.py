@@ -55,12 +55,13 @@ def train(
         from jaxacf.models.storage import save_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel
-        from jaxacf.tables.destination import check_destination
+        from jaxacf.tables.destination import check_destination, check_found_files
 
         if output.suffix.lower() != ".npz":
             raise ValueError(f"{output} must end in .npz")
+        check_destination(output, [*inputs, labels] if labels else inputs)
         found = open_inputs(inputs, reading)
-        check_destination(output, found.files)
+        check_found_files(output, found.files, "train")
         # A model trained on part of the data would look like any other, so every file must be good.
         for failure in found.failures:
             raise ValueError(f"could not read {failure}")

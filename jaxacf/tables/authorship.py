@@ -1,0 +1,81 @@
+"""Telling from a file's content which command wrote it."""
+
+import json
+import re
+import struct
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+SWEEP_KEY = "jaxacf_sweep"  # in the metadata of a sweep's Parquet table
+
+_HEADERS = {
+    "classify": rb'^"source","label","probability","log_likelihood_',
+    "segment": rb'^"start","end","state"(,"start_seconds","end_seconds")?\n',
+    "sweep": rb',"status","error","cell"[,\n]',
+}
+_LONGEST_HEADER = 2**16
+_SIGNATURE = rb"Creator(?:\0| \()jaxacf (demo|segment|sweep)"  # as PNG and PDF store it
+
+
+def signature(command: str) -> dict[str, str]:
+    """The metadata by which a PNG or PDF picture is known as this command's."""
+    return {"Creator": f"jaxacf {command}"}
+
+
+def author_of(path: Path) -> str | None:
+    """The command, other than extract and synth, that wrote this file. None is unknown."""
+    with suppress(Exception):  # File libraries meet foreign bytes with errors of every type.
+        if path.is_file():
+            return _AUTHORS[path.suffix.lower()](path)
+    return None
+
+
+def _of_csv(path: Path) -> str | None:
+    with path.open("rb") as file:
+        header = file.readline(_LONGEST_HEADER)
+    return next((name for name, pattern in _HEADERS.items() if re.search(pattern, header)), None)
+
+
+def _of_npz(path: Path) -> str | None:
+    with ZipFile(path) as archive:
+        return "train" if {"settings.npy", "0/0/means.npy"} <= set(archive.namelist()) else None
+
+
+def _of_parquet(path: Path) -> str | None:
+    from pyarrow.parquet import read_schema
+
+    with path.open("rb") as file:
+        return "sweep" if SWEEP_KEY.encode() in read_schema(file).metadata else None
+
+
+def _of_json(path: Path) -> str | None:
+    record = json.loads(path.read_bytes())
+    return "sweep" if "jaxacf" in record["versions"] and "cells" in record else None
+
+
+def _of_picture(path: Path) -> str | None:
+    content = path.read_bytes()
+    if signed := re.search(_SIGNATURE, content):
+        return signed[1].decode()
+    if b"Matplotlib" not in content:
+        return None
+    # Release 0.3.0 signed nothing, so its pictures are known by their sizes and neighbours.
+    pixels, record = struct.unpack(">II", content[16:24]), path.with_name("resolved.json")
+    if pixels == (1170, 845) and path.name == "jaxacf-demo.png":
+        return "demo"
+    if pixels == (1300, 585) and author_of(path.with_suffix(".csv")) == "segment":
+        return "segment"
+    if path.stem == "plot" and "creator" not in json.loads(record.read_bytes()):
+        return author_of(record)
+    return None
+
+
+_AUTHORS = {
+    ".csv": _of_csv,
+    ".json": _of_json,
+    ".npz": _of_npz,
+    ".parquet": _of_parquet,
+    ".pdf": _of_picture,
+    ".png": _of_picture,
+}
