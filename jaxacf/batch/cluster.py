@@ -1,15 +1,27 @@
 """Running tasks on local threads or on a Dask cluster, through one interface."""
 
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
-from importlib import import_module
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from threading import Event, RLock, Thread
 from typing import Any
 
+from jaxacf import __version__
 from jaxacf.runtime.threads import Runner
 
 _CONNECT_SECONDS = 10
-_FIRST_WORKER_SECONDS = 60
+_STALL_SECONDS = 60
+_POLL_SECONDS = 10
+_LOST = "the scheduler no longer answers; check that it is running"
+_NO_WORKERS = "the cluster has no worker; start one, or see its log for why it stopped"
+_PAUSED = "Dask has paused its workers for want of memory; start them with --memory-limit 0"
+
+
+class ClusterError(OSError):
+    """The cluster cannot go on, through no fault of any one task."""
 
 
 @contextmanager
@@ -22,25 +34,135 @@ def open_runner(threads: int, scheduler: str | None = None) -> Iterator[Runner]:
         finally:
             pool.shutdown(cancel_futures=True)
         return
-    with _connect(scheduler) as client:
-        slots = sum(client.nthreads().values())
-        # Spare slots give work to workers that join later.
-        try:
-            yield Runner(client.get_executor(pure=False), 4 * slots)
-        except (CancelledError, import_module("distributed").KilledWorker) as error:
-            raise OSError(f"the cluster dropped a task ({error!r})") from None
-
-
-def _connect(scheduler: str) -> Any:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("--scheduler needs Dask: install jaxacf's cluster extra") from None
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-        client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
     except (OSError, ValueError) as error:
-        raise ValueError(
-            f"no Dask scheduler with a worker answers at {scheduler}: {error}"
-        ) from None
-    return client
+        raise ValueError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    with _Cluster(client) as cluster:
+        try:
+            # Spare slots give work to workers that join later.
+            yield Runner(cluster, 4 * cluster.check_workers())
+        except KilledWorker as error:
+            raise OSError(f"the cluster dropped a task ({error!r})") from None
+
+
+class _Cluster(Executor):
+    """Dask's executor, but on a wrong worker or a stall every task fails with a ClusterError."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._guarded = _guard(__version__)
+        self._lock, self._closed = RLock(), Event()
+        self._pending: set[Future] = set()
+        self._fault: str | None = None
+        self._last_progress = time.monotonic()
+        Thread(target=self._watch, daemon=True).start()
+
+    def check_workers(self) -> int:
+        """Wait for a first worker, refuse any with another jaxacf, and count their threads."""
+        try:
+            self._client.wait_for_workers(1, timeout=_STALL_SECONDS)
+        except OSError:
+            raise ValueError(self._stall() or _NO_WORKERS) from None
+        with suppress(TimeoutError):  # A worker that is too busy to answer is checked by its tasks.
+            answers = self._client.run(
+                self._guarded, on_error="ignore", callback_timeout=_CONNECT_SECONDS
+            )
+            for refusal, _ in answers.values():
+                if refusal:
+                    raise ValueError(refusal)
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future:
+        """Send the task as bytes, which only a worker with this jaxacf will unpack."""
+        from cloudpickle import dumps  # type: ignore[import-untyped]
+
+        task = dumps(partial(function, *arguments, **options))
+        outcome: Future = Future()
+        with self._lock:
+            if self._fault:
+                raise ClusterError(self._fault)
+            if not self._pending:
+                self._last_progress = time.monotonic()
+            self._pending.add(outcome)
+        if self._client.status != "running":
+            raise ClusterError(_LOST)
+        self._executor.submit(self._guarded, task).add_done_callback(partial(self._settle, outcome))
+        return outcome
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Leave the cluster, which drops the tasks that remain."""
+        self._closed.set()
+        with suppress(OSError):
+            self._client.close()
+
+    def _settle(self, outcome: Future, sent: Future) -> None:
+        with self._lock:
+            self._last_progress = time.monotonic()
+            if outcome not in self._pending:
+                return
+            if sent.cancelled():
+                self._fail(f"the cluster dropped its tasks, or {_LOST}")
+            elif error := sent.exception():
+                outcome.set_exception(error)
+            elif refusal := sent.result()[0]:
+                self._fail(refusal)
+            else:
+                outcome.set_result(sent.result()[1])
+            self._pending.discard(outcome)
+
+    def _fail(self, cause: str) -> None:
+        with self._lock:
+            self._fault = self._fault or cause
+            while self._pending:
+                self._pending.pop().set_exception(ClusterError(self._fault))
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_POLL_SECONDS):
+            if not self._pending or time.monotonic() - self._last_progress < _POLL_SECONDS:
+                continue
+            if not (cause := self._stall()):
+                self._last_progress = time.monotonic()
+            elif time.monotonic() - self._last_progress > _STALL_SECONDS:
+                self._fail(f"nothing has run for {_STALL_SECONDS} s, as {cause}")
+
+    def _stall(self) -> str | None:
+        """Why no task is running, if none is."""
+
+        def states(dask_scheduler: Any) -> list[tuple[str, bool, bool]]:
+            workers = dask_scheduler.workers.values()
+            return [(w.status.name, bool(w.processing), bool(w.executing)) for w in workers]
+
+        try:
+            workers = self._client.run_on_scheduler(states, callback_timeout=_CONNECT_SECONDS)
+        except Exception:  # A client that has lost its scheduler raises errors of many types.
+            return _LOST
+        # A paused worker still finishes what it began. A busy one may send no news of it.
+        if any(begun or (given and status == "running") for status, given, begun in workers):
+            return None
+        return _PAUSED if any(status == "paused" for status, _, _ in workers) else _NO_WORKERS
+
+
+def _guard(version: str) -> Callable[..., tuple[str | None, Any]]:
+    """A function that gives a refusal or a task's result. Being nested, it travels whole."""
+
+    def guarded(task: bytes | None = None) -> tuple[str | None, Any]:
+        import socket
+
+        try:
+            from jaxacf import __version__ as own
+        except ImportError:
+            own = ""
+        if own != version:
+            found = f"jaxacf {own}" if own else "no jaxacf"
+            return (
+                f"a Dask worker on {socket.gethostname()} has {found}, but this is {version}; "
+                "install the same version there and restart the worker"
+            ), None
+        return None, task and pickle.loads(task)()
+
+    return guarded
