@@ -56,7 +56,7 @@ def sweep(
                 say(described(cell) + " (done)" * bool(outcomes[cell.name]))
             say(f"{counted(len(cells), 'cell')} of {checked.experiment}, {len(missing):,} to run")
             return
-        check_folder(output)
+        check_folder(output, checked, cells, missing)
         failures = 0
         with progress_bar(len(missing), "Cells") as advance:
             for cell, outcome in run_cells(checked, missing, output, scheduler, device):

@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import sys
 import tomllib
 from itertools import product
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from jaxacf.experiments.local_modules import use_modules_in
 from jaxacf.experiments.shipped import find_config
 from jaxacf.experiments.studies import STUDIES
 from jaxacf.experiments.study import Study
@@ -51,12 +51,6 @@ def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def allow_imports_from(folder: Path) -> None:
-    """Let a config name modules that lie beside it. Installed ones keep their precedence."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def _check(path: Path, document: dict[str, Any], inputs: list[Path] | None) -> Config:
     for key in document.keys() - _TOP_KEYS:
         raise ValueError(
@@ -83,7 +77,7 @@ def _check(path: Path, document: dict[str, Any], inputs: list[Path] | None) -> C
         grid.pop("inputs", None)
         fixed["inputs"] = [str(named.absolute()) for named in inputs]
 
-    allow_imports_from(path.parent)
+    use_modules_in(path.parent)
     points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
     cells = [_cell(STUDIES[experiment], fixed, point, path.parent) for point in points]
     distinct = {cell.model_dump_json(): cell for cell in cells}

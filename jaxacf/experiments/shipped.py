@@ -1,5 +1,6 @@
 """The configs that come with jaxacf."""
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,7 +22,7 @@ def copy_configs(folder: Path) -> list[Path]:
     """Copy those that the folder lacks, and return them."""
     folder.mkdir(parents=True, exist_ok=True)
     originals = sorted([*FOLDER.glob("*.toml"), *FOLDER.glob("*.py")])
-    missing = [path for path in originals if not (folder / path.name).exists()]
+    missing = [path for path in originals if not os.path.lexists(folder / path.name)]
     for path in missing:
         (folder / path.name).write_bytes(path.read_bytes())
     return missing

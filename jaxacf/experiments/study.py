@@ -1,6 +1,7 @@
 """What a sweep needs to know of an experiment."""
 
 from abc import abstractmethod
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -22,14 +23,25 @@ class Study(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 
     plot: ClassVar[Plot]
+    # These count toward the seed only when in use, so that adding a setting changes no result.
+    unseeded_defaults: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         """The cell's results. Any file that it keeps is named `stem` plus an extension."""
 
     def files(self) -> list[Path]:
-        """The files and folders that the results depend on."""
+        """The files that the results depend on."""
         return []
+
+    def file_settings(self) -> Hashable:
+        """The settings that decide `files`, which are slow to list for every cell."""
+        return None
+
+    def seeded_settings(self) -> dict[str, Any]:
+        """The settings from which the cell's random numbers follow."""
+        unused = set(self.unseeded_defaults) - self.model_dump(exclude_defaults=True).keys()
+        return self.model_dump(exclude=unused)
 
 
 def check_size(draws: int, length: int) -> None:

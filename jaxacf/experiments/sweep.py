@@ -1,7 +1,8 @@
 """Running a config's cells, and keeping each one's result as soon as it has one."""
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -12,13 +13,12 @@ import jax
 import numpy as np
 
 from jaxacf import __version__
-from jaxacf.batch.cluster import open_runner
+from jaxacf.batch.cluster import ClusterError, open_runner
 from jaxacf.batch.tasks import digest
-from jaxacf.experiments.config import Config, allow_imports_from
+from jaxacf.experiments.config import Config
+from jaxacf.experiments.local_modules import use_modules_in
 from jaxacf.experiments.study import Row, Study
 from jaxacf.runtime.devices import choose_devices, core_count, using
-from jaxacf.signals.inputs import Inputs, files_in
-from jaxacf.signals.readers import KINDS
 from jaxacf.signals.sources import file_version
 from jaxacf.tables.destination import replacing
 
@@ -32,6 +32,7 @@ class Cell(NamedTuple):
     study: Study
     seed: str  # from the config's seed and the cell's own settings
     name: str  # from that, the input files and the release
+    files: frozenset[Path]  # that its results depend on
 
     def stem(self, folder: Path) -> Path:
         """Where its files are kept, less the extension."""
@@ -47,31 +48,39 @@ class Outcome(NamedTuple):
 
 def plan_cells(config: Config) -> list[Cell]:
     """Give each cell its seed and its name."""
-
-    @cache
-    def versions(path: Path) -> str:
-        found = files_in(path, Inputs()) if path.is_dir() else [path]
-        files = [file for file in found if file.suffix.lower() in KINDS[0]] or found
-        return digest([(str(file), file.exists() and file_version(file)) for file in files])
-
+    inputs: dict[Hashable, tuple[frozenset[Path], str]] = {}
     cells = []
     for study in config.cells:
-        seed = digest([config.experiment, config.seed, study.model_dump()])
-        cells.append(
-            Cell(study, seed, digest([seed, __version__, list(map(versions, study.files()))]))
-        )
+        if (key := study.file_settings()) not in inputs:
+            found = study.files()
+            inputs[key] = frozenset(found), digest([(str(file), _version(file)) for file in found])
+        files, versions = inputs[key]
+        seed = digest([config.experiment, config.seed, study.seeded_settings()])
+        cells.append(Cell(study, seed, digest([seed, __version__, versions]), files))
     return cells
 
 
-def stored_outcome(cell: Cell, folder: Path) -> Outcome | None:
-    """The result of an earlier run, if that was whole and its files are still there."""
-    with suppress(OSError, ValueError, KeyError):
-        rows = json.loads(cell.stem(folder).with_suffix(".json").read_text(encoding="utf-8"))[
-            "rows"
-        ]
-        if all((folder / row["table"]).exists() for row in rows if "table" in row):
-            return Outcome(rows)
+def _version(file: Path) -> str | None:
+    with suppress(OSError):
+        return file_version(file)
     return None
+
+
+def stored_outcome(cell: Cell, folder: Path) -> Outcome | None:
+    """The result of an earlier run, if that and its files are as they were written."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(cell.stem(folder).with_suffix(".json").read_bytes())
+        if record["checksum"] == _checksum(cell, folder, record["rows"]):
+            return Outcome(record["rows"])
+    return None
+
+
+def _checksum(cell: Cell, folder: Path, rows: list[Row]) -> str:
+    tables = []
+    for name in (row["table"] for row in rows if "table" in row):
+        with (folder / name).open("rb") as file:
+            tables.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest([cell.name, rows, tables])
 
 
 def run_cells(
@@ -83,29 +92,35 @@ def run_cells(
     run = partial(_run_cell, config.path.parent, folder.absolute(), device)
     with open_runner(threads, scheduler) as runner:
         for cell, future in runner.as_finished(run, cells):
-            if error := future.exception():
+            if isinstance(error := future.exception(), ClusterError):
+                raise error
+            if error:
                 yield cell, Outcome([], f"{type(error).__name__}: {error}")
                 continue
-            record = {"format_version": SWEEP_FORMAT_VERSION, "experiment": config.experiment}
-            record |= {
+            rows, checksum = future.result()
+            record = {
+                "format_version": SWEEP_FORMAT_VERSION,
+                "experiment": config.experiment,
                 "seed": cell.seed,
                 "settings": cell.study.model_dump(),
-                "rows": future.result(),
+                "rows": rows,
+                "checksum": checksum,
             }
             with replacing(cell.stem(folder).with_suffix(".json")) as file:
                 file.write_text(json.dumps(record), encoding="utf-8")
-            yield cell, Outcome(future.result())
+            yield cell, Outcome(rows)
 
 
-def _run_cell(modules: Path, folder: Path, device: str, cell: Cell) -> list[Row]:
-    allow_imports_from(modules)
+def _run_cell(modules: Path, folder: Path, device: str, cell: Cell) -> tuple[list[Row], str]:
+    use_modules_in(modules)
     free = _free_devices(device)
     taken = free.get()
     try:
         with using(taken):
             words = np.frombuffer(bytes.fromhex(cell.seed), ">u4").astype(np.uint32)
             key = jax.random.wrap_key_data(jax.numpy.array(words), impl="threefry2x32")
-            return cell.study.run(key, cell.stem(folder))
+            rows = cell.study.run(key, cell.stem(folder))
+        return rows, _checksum(cell, folder, rows)
     finally:
         free.put(taken)
 

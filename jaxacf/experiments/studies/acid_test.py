@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
 from pydantic import Field, model_validator
 
 from jaxacf.estimation.mixture import fit_mixture
@@ -56,8 +56,11 @@ class AcidTest(Study):
         acf, log_j, status = project(x, self.order, method=self.method)
         lar, log_jacobian, _ = acf_to_lar(acf)
         log_j_lar = np.add(log_j, log_jacobian)
-        projected = held_out_log_likelihood(for_mixture, np.array(lar), log_j_lar, self.components)
-        errors = projected - np.array(arma_logpdf(x, ar=ar))[1::2]
+        held = np.arange(self.draws) % 2 == 1
+        projected = held_out_log_likelihood(
+            for_mixture, np.array(lar), log_j_lar, held, self.components
+        )
+        errors = projected - np.array(arma_logpdf(x, ar=ar))[held]
         errors = errors[np.isfinite(errors)]
         deviation, root = errors.std(ddof=1), math.sqrt(len(errors))
         spread = np.std((errors - errors.mean()) ** 2) / (2 * deviation)
@@ -72,8 +75,10 @@ def held_out_log_likelihood(
     key: PRNGKeyArray,
     lar: Float[np.ndarray, "rows lags"],
     log_j: Float[np.ndarray, " rows"],
+    held: Bool[np.ndarray, " rows"],
     components: int,
-) -> Float[np.ndarray, " half"]:
-    """log J + log g for the odd rows, with g fitted to the even ones. Flagged rows are NaN."""
-    mixture = run(fit_mixture, key, lar[::2], 1.0 * np.isfinite(log_j[::2]), components=components)
-    return log_j[1::2] + np.array(mixture.log_density(lar[1::2]))
+) -> Float[np.ndarray, " held"]:
+    """log J + log g for the held rows, with g fitted to the others. Flagged rows are NaN."""
+    weights = 1.0 * np.isfinite(log_j[~held])
+    mixture = run(fit_mixture, key, lar[~held], weights, components=components)
+    return log_j[held] + np.array(mixture.log_density(lar[held]))

@@ -1,6 +1,6 @@
 """Extraction at many settings, scored by held-out projected likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
 from jaxacf.experiments.studies.acid_test import held_out_log_likelihood
 from jaxacf.experiments.study import Count, Row, Study, with_error
 from jaxacf.plots.sweep import Measure, Plot
+from jaxacf.signals.inputs import open_inputs
 from jaxacf.signals.reading import Reading, check_reading
 from jaxacf.tables.storage import write_features
 from jaxacf.tables.table import Columns
@@ -45,6 +46,7 @@ class ExtractGrid(Study):
     allow_mixed_rates: bool = False
     components: Count = 4
 
+    unseeded_defaults = ("time", "ignore_time", "by", "missing")
     plot = Plot(
         "order",
         (Measure("per_sample", "Held-out log-likelihood (nats a sample)"),),
@@ -54,7 +56,7 @@ class ExtractGrid(Study):
     @model_validator(mode="after")
     def _possible(self) -> Self:
         self._settings()
-        if missing := [path for path in self.files() if not path.exists()]:
+        if missing := [path for path in self.inputs if not Path(path).exists()]:
             raise ValueError(f"inputs names {missing[0]}, which does not exist; correct the path")
         return self
 
@@ -67,24 +69,30 @@ class ExtractGrid(Study):
             **self.model_dump(include=shared), correction=False, columns=None, reading=reading
         )
 
+    def file_settings(self) -> Hashable:
+        return *self.inputs, self._settings().reading
+
     def files(self) -> list[Path]:
-        return list(map(Path, self.inputs))
+        found = open_inputs(self.inputs, self._settings().reading)
+        read = dict.fromkeys(source.path for source in found.sources)
+        return [*filter(None, read), *(Path(failure.source) for failure in found.failures)]
 
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         made_up = (speech_like(SAMPLE_RATE, seed=seed) for seed in range(_MADE_UP_SECONDS))
         extraction = Extraction(self.inputs or made_up, self._settings())
         stride = -(-extraction.expected_rows // _SCORED_ROWS)
         scored: list[Any] = []
+        halves: list[Any] = []
 
         def sampled() -> Iterator[Columns]:
-            seen = 0
+            moment, channel = -1, np.inf
             for rows in extraction.rows("default"):
-                scored.append(
-                    np.column_stack([rows["log_j_lar"], rows["lar"]])[
-                        -seen % stride :: stride
-                    ].copy()
-                )
-                seen += len(rows["status"])
+                # A moment's channels are consecutive rows. They may be alike, so they share a half.
+                moments = moment + np.cumsum(np.diff(rows["channel"], prepend=channel) <= 0)
+                moment, channel = moments[-1], rows["channel"][-1]
+                taken = (moments + rows["channel"]) % stride == 0
+                scored.append(np.column_stack([rows["log_j_lar"], rows["lar"]])[taken])
+                halves.append(moments[taken] // stride % 2 == 1)
                 yield rows
 
         table = stem.with_suffix(".parquet")
@@ -96,8 +104,10 @@ class ExtractGrid(Study):
             "table": f"{table.parent.name}/{table.name}",
         }
         row["unreadable_files"] = len(extraction.failures)
-        if np.isfinite(features[::2, 0]).sum() < 2 * self.components * (self.order + 2):
+        log_j, lar, held = features[:, 0], features[:, 1:], np.concatenate(halves)
+        usable = np.isfinite(log_j)
+        if usable[~held].sum() < 2 * self.components * (self.order + 2) or not usable[held].any():
             return [row | with_error("per_sample", np.nan, np.nan)]
-        scores = held_out_log_likelihood(key, features[:, 1:], features[:, 0], self.components)
+        scores = held_out_log_likelihood(key, lar, log_j, held, self.components)
         scores = scores[np.isfinite(scores)] / self.length
         return [row | with_error("per_sample", scores.mean(), scores.std() / len(scores) ** 0.5)]

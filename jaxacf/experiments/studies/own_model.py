@@ -1,10 +1,8 @@
 """A user's model and estimator, beside the bound."""
 
-import importlib
-import inspect
 import pkgutil
+from collections.abc import Hashable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
 import jax
@@ -15,11 +13,9 @@ from jaxacf.estimation.checks import check_estimator
 from jaxacf.estimation.estimates import Moments
 from jaxacf.estimation.information import sampler_of
 from jaxacf.estimation.parameters import as_floats
+from jaxacf.experiments.local_modules import import_watched, modules_of
 from jaxacf.experiments.studies.bounds import BOUND_PLOT, bound_rows
 from jaxacf.experiments.study import Count, Draws, Row, Study, check_size
-from jaxacf.signals.sources import file_version
-
-_loaded_versions: dict[ModuleType, str] = {}
 
 
 class OwnModel(Study):
@@ -57,11 +53,13 @@ class OwnModel(Study):
                 raise ValueError(f"the model does not use parameters.{name}; correct or remove it")
         return self
 
+    def file_settings(self) -> Hashable:
+        return self.model, self.estimator
+
     def files(self) -> list[Path]:
-        modules = (
-            pkgutil.resolve_name(name.partition(":")[0]) for name in (self.model, self.estimator)
-        )
-        return [Path(inspect.getfile(module)) for module in modules]
+        names = {name.partition(":")[0] for name in (self.model, self.estimator)}
+        modules = (module for name in names for module in modules_of(name).values())
+        return sorted({module.file for module in modules if module.file})
 
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         log_density, sampler = _model(_load("model", self.model), self.length)
@@ -90,7 +88,7 @@ def _model(make: Any, length: int) -> tuple[Any, Any]:
 def _load(key: str, name: str) -> Any:
     try:
         with jax.enable_x64(True):
-            _refresh(importlib.import_module(name.partition(":")[0]))
+            import_watched(name.partition(":")[0])
             found = pkgutil.resolve_name(name)
     except Exception as error:
         raise ValueError(
@@ -100,11 +98,3 @@ def _load(key: str, name: str) -> Any:
     if not callable(found) or ":" not in name:
         raise ValueError(f"{key} {name!r} is not a function; write module:function")
     return found
-
-
-def _refresh(module: ModuleType) -> None:
-    """A cluster's workers outlive a sweep, and would go on running a module's old code."""
-    version = file_version(Path(inspect.getfile(module)))
-    if _loaded_versions.setdefault(module, version) != version:
-        importlib.reload(module)
-        _loaded_versions[module] = version
