@@ -1,5 +1,6 @@
 """Running tasks on local threads or on a Dask cluster, through one interface."""
 
+import logging
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -84,19 +85,21 @@ class _Cluster(Executor):
         task = dumps(partial(function, *arguments, **options))
         outcome: Future = Future()
         with self._lock:
+            if self._client.status != "running":
+                self._fail(_LOST)
             if self._fault:
                 raise ClusterError(self._fault)
             if not self._pending:
                 self._last_progress = time.monotonic()
             self._pending.add(outcome)
-        if self._client.status != "running":
-            raise ClusterError(_LOST)
         self._executor.submit(self._guarded, task).add_done_callback(partial(self._settle, outcome))
         return outcome
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Leave the cluster, which drops the tasks that remain."""
         self._closed.set()
+        if self._fault:  # Dask logs a traceback when it is closed while trying to reconnect.
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         with suppress(OSError):
             self._client.close()
 
