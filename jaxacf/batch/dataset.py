@@ -1,87 +1,288 @@
-"""A feature table as a folder of Parquet parts, which an interrupted run can finish later."""
+"""Bringing a dataset up to date with its inputs, without losing rows that cannot be made again."""
 
-import json
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from jaxacf.batch.pieces import Tally
-from jaxacf.batch.tasks import Task
-from jaxacf.tables.destination import replacing
-from jaxacf.tables.formats import parquet
-from jaxacf.tables.storage import INDEX_NAME, write_features
+import numpy as np
+
+from jaxacf.batch.extraction import Extraction
+from jaxacf.batch.origins import Origins, are_related, guessed_origins, origins_of, recorded_origins
+from jaxacf.batch.parts import Parts, Span, locked
+from jaxacf.batch.pieces import Piece, Tally
+from jaxacf.batch.tasks import Task, digest, split_source
+from jaxacf.series.segmentation import unused_samples
+from jaxacf.signals.inputs import check_rates
+from jaxacf.signals.sources import Source, path_text
+from jaxacf.tables.index import INDEX_NAME, Index, read_index, write_index
 from jaxacf.tables.table import Columns
 
-_PART = re.compile(r"part-\d{6,}-[0-9a-f]{16}\.parquet")
+Run = Callable[[list[Piece]], Iterator[tuple[Task, Columns | None, Tally]]]
 
-Outcomes = Iterable[tuple[Task, Columns | None, Tally]]
-
-
-def check_folder(folder: Path, settings: dict[str, Any], inputs: list[str]) -> None:
-    """Refuse a folder that holds anything but this same extraction."""
-    if (folder / INDEX_NAME).exists():
-        index = json.loads((folder / INDEX_NAME).read_text(encoding="utf-8"))
-        before, now = index["settings"] | {"inputs": index["inputs"]}, settings | {"inputs": inputs}
-        for key in sorted((before.keys() & now.keys()) - {"jaxacf_version", "scaling"}):
-            if before[key] != now[key]:
-                raise ValueError(
-                    f"{folder} holds features made with {key} {before[key]}, not {now[key]}; "
-                    "choose another folder or delete this one"
-                )
-    elif folder.is_file() or any(path.name[0] != "." for path in folder.glob("*")):
-        raise ValueError(f"cannot write a dataset to {folder}: it is not an empty folder")
+_ELSEWHERE = "choose another folder or delete this one"
+_PROBES = 20
 
 
-def write_dataset(
+@dataclass
+class Changes:
+    """What became of the rows that a dataset had. The counters hold rows by source."""
+
+    reused: int = 0
+    kept: Counter[str] = field(default_factory=Counter)
+    pruned: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)  # of the parts that were replaced
+
+
+def update_dataset(
     folder: Path,
-    settings: dict[str, Any],
-    inputs: list[str],
-    tasks: list[Task],
-    run: Callable[[list[Task]], Outcomes],
-) -> Iterator[tuple[Tally, bool]]:
-    """Run the tasks that have no part yet. Yields each task's tally, and whether it is old."""
-    check_folder(folder, settings, inputs)
+    extraction: Extraction,
+    named: list[Path],
+    run: Run,
+    advance: Callable[[int], None],
+    *,
+    prune: bool,
+) -> Changes:
+    """Compute the rows that the folder lacks, and count all the inputs' rows in the tally."""
+    if folder.is_file():
+        raise _not_empty(folder)
     folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        update = _Update(folder, extraction, named, run, prune)
+        update.compute(advance)
+        return update.commit()
 
-    def path_of(task: Task) -> Path:
-        return folder / f"part-{task.name}.parquet"
 
-    def write_index(parts: list[str] | None) -> None:
-        with replacing(folder / INDEX_NAME) as partial:
-            index = {"settings": settings, "inputs": inputs, "parts": parts}
-            partial.write_text(json.dumps(index, indent=2), encoding="utf-8")
+class _Update:
+    """One run on a dataset. Creating it refuses what must be refused, and changes nothing."""
 
-    write_index(None)
-    missing = []
-    for task in tasks:
-        if tally := _stored_tally(path_of(task), settings):
-            yield tally, True
+    def __init__(
+        self, folder: Path, extraction: Extraction, named: list[Path], run: Run, prune: bool
+    ) -> None:
+        self.folder, self.extraction, self.run, self.prune = folder, extraction, run, prune
+        self.index = Index(
+            extraction.stored_settings,
+            list(map(path_text, named)),
+            None,
+            os.path.realpath(folder),
+            {},
+        )
+        self.earlier = _earlier_index(folder, self.index)
+        self.parts = Parts(folder, self.earlier)
+        self.computed: list[Span] = []
+
+        found = origins_of(extraction.inputs.sources)
+        self.files = {origin.file for origin in found}
+        if self.earlier.folder:
+            self.stored = recorded_origins(self.earlier, folder, found)
+            related = are_related(self.stored.values(), found, named)
         else:
-            missing.append(task)
-    for task, rows, tally in run(missing):
-        if rows is not None:
-            record = {"statuses": tally.statuses, "left_over": tally.left_over}
-            # A part whose source broke has no record, so the next run tries it again.
-            write_features(
-                path_of(task), [rows], settings | {"part": None if tally.failures else record}
+            self.stored = guessed_origins([s.name for s in self.parts.published], folder, found)
+            related = any(origin.file in self.files for origin in self.stored.values())
+        if self.stored and not related:
+            name, origin = next(iter(self.stored.items()))
+            raise ValueError(
+                f"{folder} holds features made with inputs that this run does not read, such as "
+                f"{origin.file if self.earlier.folder else name}; "
+                f"name those too to add to it, or {_ELSEWHERE}"
             )
-        yield tally, False
 
-    parts = [path_of(task).name for task in tasks if path_of(task).exists()]
-    for outdated in {path.name for path in folder.iterdir() if _PART.fullmatch(path.name)} - set(
-        parts
-    ):
-        (folder / outdated).unlink()
-    write_index(parts)
+        # A file keeps the name that its rows have, however it is spelled in this run.
+        names = {(o.file, o.series): name for name, o in reversed(self.stored.items())}
+        self.sources: dict[str, Source] = {}
+        self.origins: Origins = {}
+        for source, origin in zip(extraction.inputs.sources, found, strict=True):
+            name = names.get((origin.file, origin.series), source.name)
+            other = self.origins.get(name) or (None if prune else self.stored.get(name))
+            if other and other.file != origin.file:
+                raise ValueError(
+                    f"in {folder}, {name} stands for {other.file}, not {origin.file}; "
+                    "name the new file by another path, or replace the old one with --prune"
+                )
+            self.sources[name], self.origins[name] = replace(source, name=name), origin
+        recipe = digest(self.index.settings | {"scaling": None})
+        self.stamps = {
+            name: digest([recipe, source.version, self.origins[name].fingerprint])
+            for name, source in self.sources.items()
+        }
+        if not prune:
+            self._check_guesses()
+            self._check_rates()
+
+    def compute(self, advance: Callable[[int], None]) -> None:
+        """Write the rows of every piece that has none that are whole and up to date."""
+        settings, tally = self.extraction.settings, self.extraction.tally
+        if self.parts.first_run:
+            write_index(self.folder, self.index._replace(sources=self.origins))
+        done = {(s.name, s.start): len(s.rows) for s in self._up_to_date() if s.whole}
+        pieces = []
+        for name, source in self.sources.items():
+            for piece in split_source(source, settings):
+                if (key := (name, piece.first * settings.hop)) not in done:
+                    pieces.append(piece)
+                    continue
+                advance(done[key])
+                if piece.stop is None:
+                    unused = unused_samples(source.samples, settings.length, settings.hop)
+                    tally.left_over += source.channels * unused
+        for _, rows, outcome in self.run(pieces):
+            if rows is not None:
+                broken = {failure.source for failure in outcome.failures}
+                record = {
+                    name: (self.stamps[name], None if name in broken else count)
+                    for name, count in Counter(rows["source"].tolist()).items()
+                }
+                self.computed += self.parts.add(rows, self.index.settings, record)
+            advance(outcome.statuses.total())
+            tally.add(replace(outcome, statuses=Counter()))
+
+    def commit(self) -> Changes:
+        """Choose each file's rows, old or new, and make them the dataset."""
+        broken = {self.origins[failure.source].file for failure in self.extraction.tally.failures}
+        read = self.files - broken
+        # The rows that this run cannot make again.
+        irreplaceable = _best(
+            [
+                span
+                for span in self.parts.published
+                if span.stamp != self.stamps.get(span.name) and self._file_of(span) not in read
+            ]
+        )
+        kept = [] if self.prune else irreplaceable
+        held_back = set(map(self._file_of, kept))
+        fresh = _best(
+            [
+                span
+                for span in self._up_to_date()
+                if (file := self.origins[span.name].file) not in held_back
+                and (span.whole or file in broken)
+            ]
+        )
+        if not kept + fresh:
+            raise self.extraction.no_rows()
+        rows = _rows_by_name(kept + fresh)
+        for name, origin in self.stored.items():
+            if origin.file not in read and rows[name] < origin.rows and not self.prune:
+                raise ValueError(
+                    f"{next(iter(self.parts.faults), 'a part has changed')}; the rows of {name} "
+                    "cannot be made again, as it is missing or unreadable. "
+                    "Restore the part or the file, or go on without them with --prune"
+                )
+
+        origins = self.stored | {n: o for n, o in self.origins.items() if o.file not in held_back}
+        order = [name for name in _merged(self.sources, self.stored) if rows[name]]
+        settings = self.index.settings
+        if kept:
+            scaling = self.earlier.settings.get("scaling", {}) | settings["scaling"]
+            settings = settings | {"scaling": scaling}
+        sources = {name: origins[name]._replace(rows=rows[name]) for name in order}
+        self.parts.commit(kept + fresh, self.index._replace(settings=settings, sources=sources))
+
+        for span in fresh:
+            self.extraction.tally.statuses.update(span.statuses)
+        new_parts = {span.part for span in self.computed}
+        return Changes(
+            reused=sum(len(span.rows) for span in fresh if span.part not in new_parts),
+            kept=_rows_by_name(kept),
+            pruned=_rows_by_name(irreplaceable if self.prune else []),
+            faults=self.parts.faults,
+        )
+
+    def _up_to_date(self) -> list[Span]:
+        spans = self.parts.published + self.parts.spare + self.computed
+        return [span for span in spans if span.stamp == self.stamps.get(span.name)]
+
+    def _file_of(self, span: Span) -> str | None:
+        return self.stored[span.name].file if span.name in self.stored else None
+
+    def _check_rates(self) -> None:
+        """The rows that stay must be comparable with the new ones."""
+        settings, sources = self.extraction.settings, self.extraction.inputs.sources
+        staying = [
+            replace(sources[0], name=span.name, sample_rate=span.sample_rate)
+            for span in self.parts.published
+            if self._file_of(span) not in self.files
+        ]
+        if not settings.allow_mixed_rates:
+            check_rates(sources + staying, settings.reading)
+
+    def _check_guesses(self) -> None:
+        """Where no origin is recorded, some file must still give a row that is stored for it."""
+        settings = self.extraction.settings
+        if self.earlier.folder or not settings.columns:
+            return
+        guessed = {
+            span.name: span
+            for span in reversed(self.parts.published)
+            if span.name in self.sources and span.statuses["ok"] and not os.path.isabs(span.name)  # noqa: PTH117
+        }
+        column, differing = settings.columns[0], []
+        for name, span in list(guessed.items())[:_PROBES]:
+            stored = self.parts.rows(span)
+            row = stored["status"].tolist().index("ok")
+            first, expected = int(stored["start"][row]) // settings.hop, stored[column][row]
+            ((_, rows, tally),) = self.run([Piece(self.sources[name], first, first + 1)])
+            if rows and any(_agree(values, expected) for values in rows[column]):
+                return
+            if not tally.failures:
+                differing.append(name)
+        if differing:
+            raise ValueError(
+                f"{self.folder} was made from another {differing[0]}, or its inputs have all "
+                "changed; choose another folder, or replace its rows with --prune"
+            )
 
 
-def _stored_tally(path: Path, settings: dict[str, Any]) -> Tally | None:
-    try:
-        stored = json.loads(parquet.read_settings(path) or "{}")
-    except (OSError, ValueError):
-        return None
-    if not stored.get("part") or stored["jaxacf_version"] != settings["jaxacf_version"]:
-        return None
-    return Tally(Counter(stored["part"]["statuses"]), stored["part"]["left_over"])
+def _earlier_index(folder: Path, blank: Index) -> Index:
+    """Refuses a folder that holds anything but features with these settings."""
+    if not (folder / INDEX_NAME).exists():
+        if any(path.name[0] != "." for path in folder.iterdir()):
+            raise _not_empty(folder)
+        return blank
+    index = read_index(folder)
+    before, now = index.settings, blank.settings
+    for key in sorted((before.keys() & now.keys()) - {"jaxacf_version", "scaling"}):
+        if before[key] != now[key]:
+            raise ValueError(
+                f"{folder} holds features made with {key} {before[key]}, not {now[key]}; "
+                + _ELSEWHERE
+            )
+    return index
+
+
+def _not_empty(folder: Path) -> ValueError:
+    return ValueError(
+        f"cannot write a dataset to {folder}: it is not an empty folder, and has no {INDEX_NAME}"
+    )
+
+
+def _best(spans: list[Span]) -> list[Span]:
+    """One span for each piece: a whole one, or else the longest, or else the earliest."""
+    best: dict[tuple[str, int], Span] = {}
+    for span in sorted(spans, key=lambda span: (not span.whole, -len(span.rows))):
+        best.setdefault((span.name, span.start), span)
+    return list(best.values())
+
+
+def _rows_by_name(spans: list[Span]) -> Counter[str]:
+    rows: Counter[str] = Counter()
+    for span in spans:
+        rows[span.name] += len(span.rows)
+    return rows
+
+
+def _merged(current: dict[str, Source], stored: Origins) -> list[str]:
+    """This run's names in order. Each other stored name follows the one that it followed."""
+    followers, leader = defaultdict(list), None
+    for name in stored:
+        if name in current:
+            leader = name
+        else:
+            followers[leader].append(name)
+    return followers[None] + [name for lead in current for name in (lead, *followers[lead])]
+
+
+def _agree(values: Any, expected: Any) -> bool:
+    return bool(np.linalg.norm(values - expected) <= 1e-6 * np.linalg.norm(expected))

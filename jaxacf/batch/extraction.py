@@ -1,24 +1,23 @@
 """Features from paths and arrays."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jaxacf import __version__
 from jaxacf.batch.cluster import open_runner
-from jaxacf.batch.dataset import write_dataset
 from jaxacf.batch.features import feature_workers
 from jaxacf.batch.pieces import Piece, Tally, rows_of
 from jaxacf.batch.settings import Settings, check_settings
-from jaxacf.batch.tasks import Task, plan_tasks, run_task, with_levels
+from jaxacf.batch.tasks import Task, plan_tasks, run_task, split_source, with_levels
 from jaxacf.runtime.devices import choose_devices
 from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.reading import check_reading
-from jaxacf.signals.sources import SCALING, path_text
+from jaxacf.signals.sources import SCALING, Source
 from jaxacf.tables.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
 
 
@@ -114,23 +113,23 @@ class Extraction:
     def __init__(self, named: Any, settings: Settings) -> None:
         self.settings = settings
         self.inputs = open_inputs(named, settings.reading)
+        self.inputs.sources = _once_each(self.inputs.sources)
         if not settings.allow_mixed_rates:
             check_rates(self.inputs.sources, settings.reading)
         self.tally = Tally()
         self.ran_on = "none needed"
-        self.reused_rows = 0
         self.expected_rows = sum(
             source.channels
             * segment_count(source.samples, settings.length, settings.hop, settings.wraps)
             for source in self.inputs.sources
         )
         if not self.expected_rows:
-            raise self._no_rows()
+            raise self.no_rows()
 
     @property
     def failures(self) -> list[Failure]:
         """The inputs that could not be opened, or that broke part way."""
-        return self.inputs.failures + list(dict.fromkeys(self.tally.failures))
+        return list(dict.fromkeys(self.inputs.failures + self.tally.failures))
 
     @property
     def stored_settings(self) -> dict[str, Any]:
@@ -152,34 +151,18 @@ class Extraction:
             self.ran_on = workers.description
             yield from rows_of(map(Piece, self.inputs.sources), self.settings, workers, self.tally)
         else:
-            for _, rows, tally in self._run(self._tasks(), device, scheduler):
+            pieces = [p for s in self.inputs.sources for p in split_source(s, self.settings)]
+            for _, rows, tally in self.run(pieces, device, scheduler):
                 self.tally.add(tally)
                 yield from [] if rows is None else [rows]
         if not self.tally.statuses:
-            raise self._no_rows()
+            raise self.no_rows()
 
-    def fill_folder(
-        self, folder: Path, named: list[Path], device: str, scheduler: str | None
-    ) -> Iterator[int]:
-        """Write the parts that the folder lacks, and yield each part's number of rows."""
-        run = partial(self._run, device=device, scheduler=scheduler)
-        inputs = list(map(path_text, named))
-        for tally, reused in write_dataset(
-            folder, self.stored_settings, inputs, self._tasks(), run
-        ):
-            self.tally.add(tally)
-            self.reused_rows += reused * tally.statuses.total()
-            yield tally.statuses.total()
-        if not self.tally.statuses:
-            raise self._no_rows()
-
-    def _tasks(self) -> list[Task]:
-        return plan_tasks(self.inputs.sources, self.settings)
-
-    def _run(
-        self, tasks: list[Task], device: str, scheduler: str | None
+    def run(
+        self, pieces: list[Piece], device: str, scheduler: str | None
     ) -> Iterator[tuple[Task, Columns | None, Tally]]:
-        if not tasks:
+        """The outcome of each task that these pieces make, in order."""
+        if not (tasks := plan_tasks(pieces, self.settings)):
             return
         self.ran_on = f"the cluster at {scheduler}"
         if scheduler is None:
@@ -191,7 +174,8 @@ class Extraction:
             for task, (rows, tally) in zip(tasks, outcomes, strict=True):
                 yield task, rows, tally
 
-    def _no_rows(self) -> ValueError:
+    def no_rows(self) -> "NoRowsError":
+        """The refusal of a run that gives no row."""
         causes = [f"could not read {failure}" for failure in self.failures]
         if self.inputs.sources and not self.expected_rows:
             longest = max(source.samples for source in self.inputs.sources)
@@ -200,6 +184,15 @@ class Extraction:
                 f"the longest has {longest:,} along its time axis"
             )
         return NoRowsError(causes or ["no input was given"])
+
+
+def _once_each(sources: list[Source]) -> list[Source]:
+    """A file that is named or reached again keeps the first of its names."""
+    unique: dict[Any, Source] = {}
+    for number, source in enumerate(sources):
+        identity = (os.path.realpath(source.path), source.series) if source.path else number
+        unique.setdefault(identity, source)
+    return list(unique.values())
 
 
 class NoRowsError(ValueError):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxacf.batch.features import feature_workers
 from jaxacf.batch.pieces import Piece, Tally, rows_of, source_levels
@@ -16,18 +16,7 @@ from jaxacf.tables.table import Columns, concatenate
 _TASK_SAMPLES = 2**22  # in all its segments; about a second's work on two cores
 _MAX_TASK_ROWS = 2**17
 
-
-class Task(NamedTuple):
-    """Pieces that are extracted together."""
-
-    number: int
-    pieces: tuple[Piece, ...]
-
-    @property
-    def name(self) -> str:
-        """Sorts by number, and changes if any of the files does."""
-        identity = [(p.source.name, p.source.version, p.first, p.stop) for p in self.pieces]
-        return f"{self.number:06d}-{digest(identity)}"
+Task = tuple[Piece, ...]  # pieces that are extracted together
 
 
 def digest(description: Any) -> str:
@@ -35,22 +24,28 @@ def digest(description: Any) -> str:
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def plan_tasks(sources: list[Source], settings: Settings) -> list[Task]:
-    """Group short sources and split long ones, in a way that depends on nothing else."""
-    most = min(_TASK_SAMPLES // settings.length, _MAX_TASK_ROWS)
+def split_source(source: Source, settings: Settings) -> list[Piece]:
+    """Pieces that each fit in a task. They depend on nothing but the source and the settings."""
+    count, step = _segments(source, settings), max(_most_rows(settings) // source.channels, 1)
+    return [
+        Piece(source, first, first + step if first + step < count else None)
+        for first in range(0, max(count, 1), step)
+    ]
+
+
+def plan_tasks(pieces: Iterable[Piece], settings: Settings) -> list[Task]:
+    """Group short pieces. Two pieces of one source never fit in the same task."""
     groups: list[list[Piece]] = []
     room = 0
-    for source in sources:
-        count = segment_count(source.samples, settings.length, settings.hop, settings.wraps)
-        step = max(most // source.channels, 1)
-        for first in range(0, max(count, 1), step):
-            rows = min(step, count - first) * source.channels
-            if rows > room or not groups:
-                groups.append([])
-                room = most
-            groups[-1].append(Piece(source, first, first + step if first + step < count else None))
-            room -= rows
-    return [Task(number, tuple(pieces)) for number, pieces in enumerate(groups)]
+    for piece in pieces:
+        stop = piece.stop or _segments(piece.source, settings)
+        rows = (stop - piece.first) * piece.source.channels
+        if rows > room or not groups:
+            groups.append([])
+            room = _most_rows(settings)
+        groups[-1].append(piece)
+        room -= rows
+    return list(map(tuple, groups))
 
 
 def with_levels(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
@@ -64,11 +59,19 @@ def with_levels(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
             return piece._replace(levels=levels(piece.source))
         return piece
 
-    return (task._replace(pieces=tuple(map(complete, task.pieces))) for task in tasks)
+    return (tuple(map(complete, task)) for task in tasks)
 
 
 def run_task(settings: Settings, device: str, task: Task) -> tuple[Columns | None, Tally]:
     """The task's rows, if it has any, from the devices of the machine that runs it."""
     tally = Tally()
-    rows = list(rows_of(task.pieces, settings, feature_workers(settings, device), tally))
+    rows = list(rows_of(task, settings, feature_workers(settings, device), tally))
     return concatenate(rows) if rows else None, tally
+
+
+def _segments(source: Source, settings: Settings) -> int:
+    return segment_count(source.samples, settings.length, settings.hop, settings.wraps)
+
+
+def _most_rows(settings: Settings) -> int:
+    return min(_TASK_SAMPLES // settings.length, _MAX_TASK_ROWS)

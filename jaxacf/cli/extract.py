@@ -1,7 +1,9 @@
 """`jaxacf extract`."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,9 +23,13 @@ from jaxacf.cli.options import Device, Inputs, Scheduler
 from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
+    from jaxacf.batch.dataset import Changes
     from jaxacf.batch.extraction import Extraction
     from jaxacf.signals.reading import Reading
+    from jaxacf.signals.sources import Source
     from jaxacf.tables.table import Columns
+
+_MOST_LISTED = 3
 
 
 @reads_signals
@@ -61,6 +67,10 @@ def extract(
     allow_mixed_rates: Annotated[
         bool, Option("--allow-mixed-rates", help="Accept inputs at different sample rates.")
     ] = False,
+    prune: Annotated[
+        bool,
+        Option("--prune", help="Drop a dataset's rows of files that are missing or unreadable."),
+    ] = False,
     scheduler: Scheduler = None,
     device: Device = "auto",
     *,
@@ -71,10 +81,12 @@ def extract(
     kept = "finished parts are kept, so run it again to go on" if to_folder else NOTHING
     with plain_errors(kept):
         started = time.perf_counter()
-        from jaxacf.batch.extraction import Extraction
+        from jaxacf.batch.dataset import Changes, update_dataset
+        from jaxacf.batch.extraction import Extraction, NoRowsError
         from jaxacf.batch.settings import check_settings
         from jaxacf.tables.destination import check_destination
-        from jaxacf.tables.storage import format_of, write_features
+        from jaxacf.tables.index import INDEX_NAME
+        from jaxacf.tables.storage import format_of, holds_features, write_features
 
         settings = check_settings(
             length=length,
@@ -89,20 +101,29 @@ def extract(
             allow_mixed_rates=allow_mixed_rates,
         )
         if not to_folder:
+            if prune:
+                raise ValueError(f"--prune is for datasets, and {output} is a single table")
             format_of(output)
             check_destination(output, inputs)
         cache_compilations()
-        extraction = Extraction(inputs, settings)
+        try:
+            extraction = Extraction(inputs, settings)
+        except NoRowsError as error:
+            if (output / INDEX_NAME).exists():
+                error.causes.append(f"{output} keeps all its rows, as no input gave any")
+            raise
         with progress_bar(extraction.expected_rows, "Segments") as advance:
             if to_folder:
-                for count in extraction.fill_folder(output, inputs, device, scheduler):
-                    advance(count)
+                run = partial(extraction.run, device=device, scheduler=scheduler)
+                changes = update_dataset(output, extraction, inputs, run, advance, prune=prune)
             else:
-                check_destination(output, [s.path for s in extraction.inputs.sources if s.path])
+                if not holds_features(output):
+                    check_destination(output, extraction.inputs.files)
                 rows = _advancing(extraction.rows(device, scheduler), advance)
                 write_features(output, rows, extraction.stored_settings)
+                changes = Changes()
 
-    _summarise(extraction, output, time.perf_counter() - started)
+    _summarise(extraction, changes, output, time.perf_counter() - started)
     for failure in extraction.failures:
         say(f"could not read {failure}", error=True)
     if extraction.failures:
@@ -115,24 +136,48 @@ def _advancing(parts: Iterator["Columns"], advance: Callable[[int], None]) -> It
         yield rows
 
 
-def _summarise(extraction: "Extraction", output: Path, seconds: float) -> None:
+def _summarise(extraction: "Extraction", changes: "Changes", output: Path, seconds: float) -> None:
     from jaxacf.numerics.status import Status
 
     inputs, rows = extraction.inputs, extraction.tally.statuses.total()
-    say(f"Wrote {counted(rows, 'row')} from {counted(len(inputs.sources), 'file')} to {output}")
+    say(f"Wrote {counted(rows, 'row')} from {_origins(inputs.sources)} to {output}")
     for status in Status:
         if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
         say(f"Read as the signal: {', '.join(names)}")
+    timings = list(dict.fromkeys(source.timing for source in inputs.sources if source.timing))
+    for timing in timings[:_MOST_LISTED]:
+        say(f"Time: {timing}")
+    if timings[_MOST_LISTED:]:
+        say(f"Time: {counted(len(timings) - _MOST_LISTED, 'other kind')}, not shown")
     say(f"Left over: {counted(extraction.tally.left_over, 'sample')} in no segment")
-    if short := sum(source.samples < extraction.settings.length for source in inputs.sources):
-        say(f"Shorter than a segment: {counted(short, 'file')}")
+    if short := [
+        source for source in inputs.sources if source.samples < extraction.settings.length
+    ]:
+        say(f"Shorter than a segment: {_origins(short)}")
     if inputs.other_files:
         say(f"Skipped: {counted(inputs.other_files, 'file')} of other kinds; name one to read it")
     say(f"Device: {extraction.ran_on}")
-    if extraction.reused_rows:
-        say(f"Reused: {counted(extraction.reused_rows, 'row')} from an earlier run")
-    speed = (rows - extraction.reused_rows) / seconds
+    for fault in changes.faults:
+        say(f"Mended: {fault}")
+    if changes.kept:
+        say(f"Kept: {_not_read(changes.kept)}; --prune removes them")
+    if changes.pruned:
+        say(f"Pruned: {_not_read(changes.pruned)}")
+    if changes.reused:
+        say(f"Reused: {counted(changes.reused, 'row')} from an earlier run")
+    speed = (rows - changes.reused) / seconds
     decimals = 0 if speed >= 10 else 2
     say(f"Speed: {speed:,.{decimals}f} segments/s ({seconds:.1f} s, start-up included)")
+
+
+def _origins(sources: list["Source"]) -> str:
+    files = counted(len({source.path for source in sources}), "file")
+    return f"{len(sources):,} series in {files}" if any(s.series for s in sources) else files
+
+
+def _not_read(rows: Counter[str]) -> str:
+    names = ", ".join(list(rows)[:_MOST_LISTED])
+    more = f" and {len(rows) - _MOST_LISTED:,} more" if len(rows) > _MOST_LISTED else ""
+    return f"{counted(rows.total(), 'row')} of missing or unreadable inputs ({names}{more})"

@@ -2,53 +2,107 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from zipfile import BadZipFile
+
+import numpy as np
 
 from jaxacf.tables.destination import replacing
-from jaxacf.tables.table import FORMAT_VERSION, Columns, FeatureTable, concatenate
+from jaxacf.tables.formats import parquet
+from jaxacf.tables.index import INDEX_NAME, read_index, staged
+from jaxacf.tables.table import (
+    ROW_COLUMNS,
+    SHAPE_SETTINGS,
+    Columns,
+    FeatureTable,
+    NewerFormatError,
+    check_stored_settings,
+    concatenate,
+)
 
 _FORMATS = ("parquet", "csv", "npz")
-INDEX_NAME = "_jaxacf.json"  # Readers of Parquet datasets pass over names like this.
 _PART_BYTES = 2**25
+_REPAIR = "run the same jaxacf extract again"
 
 
 def read_features(path: str | os.PathLike[str]) -> FeatureTable:
-    """Read a table that `jaxacf extract` wrote, as `jaxacf.extract` would have returned it."""
+    """Read a table that `jaxacf extract` wrote, as `jaxacf.extract` would have returned it.
+
+    A table or dataset that is damaged raises a ValueError, which names the file and the cause.
+    """
     path = Path(path)
-    if path.is_dir():
-        return _read_dataset(path)
-    module = format_of(path)
+    return _read_dataset(path) if path.is_dir() else _read_table(path, format_of(path))
+
+
+def read_part(part: Path, settings: dict[str, Any]) -> FeatureTable:
+    """A part of a dataset with these settings, whether it is still staged or in its place."""
     try:
-        columns, text = module.read(path)
-        if text is None:
-            raise ValueError("it holds no jaxacf settings")
-        settings = json.loads(text)
-        version = settings["format_version"]
-    except json.JSONDecodeError as error:
-        raise ValueError(f"the settings stored in {path} are damaged: {error}") from None
-    except (ValueError, KeyError, BadZipFile) as error:
-        raise ValueError(f"{path} is not a feature table as jaxacf writes it: {error}") from None
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, and this jaxacf reads up to {FORMAT_VERSION}; "
-            "upgrade jaxacf"
-        )
+        table = _read_table(staged(part) if staged(part).exists() else part, parquet)
+    except FileNotFoundError:
+        raise ValueError(f"{part} is missing") from None
+    for key in SHAPE_SETTINGS:
+        if table.settings[key] != settings[key]:
+            raise ValueError(f"{part} and {INDEX_NAME} differ in the setting {key}")
+    if set(table) != {*ROW_COLUMNS, *settings["columns"], "status"}:
+        raise ValueError(f"{part} does not have the dataset's columns")
+    return table
+
+
+def holds_features(path: Path) -> bool:
+    """Whether this is a table that jaxacf wrote, judging by its settings alone."""
+    try:
+        check_stored_settings(json.loads(format_of(path).read_settings(path)))
+    except Exception:  # File libraries meet other files with errors of every type.
+        return False
+    return True
+
+
+def _read_table(path: Path, module: ModuleType) -> FeatureTable:
+    with path.open("rb") as file:
+        try:
+            columns, text = module.read(file)
+            if text is None:
+                raise ValueError("it holds no jaxacf settings")
+            check_stored_settings(settings := json.loads(text))
+        except NewerFormatError as error:
+            raise ValueError(f"{path} {error}") from None
+        except json.JSONDecodeError as error:
+            raise ValueError(f"the settings stored in {path} are damaged: {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # File libraries meet damaged bytes with errors of every type.
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise ValueError(
+                f"{path} is damaged, or is not a feature table as jaxacf writes it: {cause}"
+            ) from None
     return FeatureTable(columns, settings)
 
 
 def _read_dataset(folder: Path) -> FeatureTable:
-    if not (folder / INDEX_NAME).exists():
-        raise ValueError(f"{folder} is not a dataset as jaxacf writes it: it has no {INDEX_NAME}")
-    index = json.loads((folder / INDEX_NAME).read_text(encoding="utf-8"))
-    if not index["parts"]:
-        raise ValueError(f"{folder} is unfinished; run the same jaxacf extract again to finish it")
-    parts = [dict(read_features(folder / name)) for name in index["parts"]]
-    return FeatureTable(concatenate(parts), index["settings"])
+    index = read_index(folder)
+    if not index.parts:
+        raise ValueError(f"{folder} is unfinished; {_REPAIR} to finish it")
+    try:
+        rows = concatenate([dict(read_part(folder / name, index.settings)) for name in index.parts])
+    except ValueError as error:
+        raise ValueError(f"{error}; {_REPAIR} to mend the dataset") from None
+    if index.sources:
+        names = rows["source"].tolist()
+        if Counter(names) != Counter({name: origin.rows for name, origin in index.sources.items()}):
+            raise ValueError(
+                f"the parts in {folder} do not hold the rows that {INDEX_NAME} lists; "
+                f"{_REPAIR} to mend the dataset"
+            )
+        # Files that were added or changed are in later parts than their neighbours.
+        ranks = {name: rank for rank, name in enumerate(index.sources)}
+        order = np.lexsort([rows["start"], np.array([ranks[name] for name in names])])
+        for name, values in rows.items():
+            rows[name] = values[order]
+    return FeatureTable(rows, index.settings)
 
 
 def write_features(path: Path, rows: Iterable[Columns], settings: dict[str, Any]) -> None:
@@ -56,6 +110,12 @@ def write_features(path: Path, rows: Iterable[Columns], settings: dict[str, Any]
     module = format_of(path)
     with replacing(path) as partial:
         module.write(partial, _in_large_parts(rows), json.dumps(settings))
+
+
+def write_part(path: Path, rows: Columns, settings: dict[str, Any]) -> None:
+    """Write a part of a dataset, which is Parquet even under a staged name."""
+    with replacing(path) as partial:
+        parquet.write(partial, iter([rows]), json.dumps(settings))
 
 
 def format_of(path: Path) -> ModuleType:

@@ -9,6 +9,15 @@ FORMAT_VERSION = 1
 ROW_COLUMNS = ("source", "channel", "start", "sample_rate")
 FEATURE_COLUMNS = ("acf", "log_j", "lar", "log_j_lar", "ar", "noise_variance", "log_det")
 FIRST_LAG = {"acf": 0, "lar": 0, "ar": 1}  # of the columns that are vectors
+# The settings without which rows cannot be understood.
+SHAPE_SETTINGS: dict[str, type] = {
+    "length": int,
+    "hop": int,
+    "order": int,
+    "method": str,
+    "window": str,
+    "columns": list,
+}
 
 Columns = dict[str, np.ndarray]
 
@@ -56,6 +65,23 @@ class FeatureTable(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return f"<FeatureTable of {self.num_rows:,} rows: {', '.join(self)}>"
+
+
+class NewerFormatError(ValueError):
+    """What was stored is sound, but from a later release."""
+
+
+def check_stored_settings(settings: Any) -> None:
+    """Refuse settings that are damaged, or too new to be understood."""
+    match settings:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise NewerFormatError(
+                f"has format version {version}, and this jaxacf reads up to {FORMAT_VERSION}; "
+                "upgrade jaxacf"
+            )
+    for key, kind in (SHAPE_SETTINGS | {"format_version": int}).items():
+        if not isinstance(settings, dict) or not isinstance(settings.get(key), kind):
+            raise ValueError(f"its settings give no {key}")
 
 
 def needs_log_j(columns: Sequence[str], method: str) -> bool:

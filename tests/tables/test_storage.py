@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 
 from jaxacf import extract, read_features
 from jaxacf.tables import storage
@@ -117,3 +118,67 @@ def test_other_files_are_refused(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match="not a feature table"):
             read_features(path)
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".npz"])
+def test_changed_bytes_never_change_what_is_read(tmp_path, suffix):
+    columns, settings = sample_table()
+    write_features(path := tmp_path / f"t{suffix}", [columns], settings)
+    whole, messages = path.read_bytes(), []
+    for at in range(0, len(whole), 11):
+        changed = bytes(byte ^ 1 for byte in whole[at : at + 1 + at % 8])
+        path.write_bytes(whole[:at] + changed + whole[at + len(changed) :])
+        try:
+            table = read_features(path)
+        except ValueError as error:
+            messages.append(str(error))
+        else:
+            assert_equal((dict(table), table.settings), (columns, settings))
+    assert all(str(path) in message and "\n" not in message for message in messages)
+
+
+def test_a_csv_that_is_cut_anywhere_is_refused(tmp_path):
+    columns, settings = sample_table()
+    write_features(path := tmp_path / "t.csv", [columns], settings)
+    whole = path.read_bytes()
+    for size in {*range(0, len(whole) - 1, 9), *range(len(whole) - 99, len(whole) - 1)}:
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="damaged"):
+            read_features(path)
+    for size, cause in [(whole.rindex(b"\n", 0, -1) + 1, "to 6 of its 7 rows"), (-9, "middle")]:
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=f"cut short.*{cause}"):
+            read_features(path)
+
+
+def test_a_table_that_another_program_shortened_opens(tmp_path):
+    columns, settings = sample_table()
+    for suffix in (".csv", ".parquet"):
+        write_features(tmp_path / f"t{suffix}", [columns], settings)
+    with (tmp_path / "t.csv").open(newline="", encoding="utf-8") as file:
+        lines = list(csv.reader(file))
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(lines[:3])
+    pyarrow.csv.write_csv(pyarrow.csv.read_csv(tmp_path / "t.csv")[:2], tmp_path / "b.csv")
+    pq.write_table(pq.read_table(tmp_path / "t.parquet")[:2], tmp_path / "c.parquet")
+    pq.write_table(pq.ParquetFile(tmp_path / "t.parquet").read()[:2], tmp_path / "d.parquet")
+    for name in ("a.csv", "b.csv", "c.parquet", "d.parquet"):
+        table = read_features(tmp_path / name)
+        assert table.settings == settings
+        assert_array_equal(table["acf"], columns["acf"][:2])
+
+
+def test_joined_csv_tables_open_if_their_settings_agree(tmp_path):
+    columns, settings = sample_table()
+    path = tmp_path / "t.csv"
+
+    def join(other_settings):
+        write_features(path, [{name: v[:2] for name, v in columns.items()}], other_settings)
+        more = path.read_bytes().partition(b"\n")[2]
+        write_features(path, [columns], settings)
+        path.write_bytes(path.read_bytes() + more)
+        return read_features(path)
+
+    assert join(settings).num_rows == 9
+    with pytest.raises(ValueError, match="different settings"):
+        join(settings | {"hop": 1})

@@ -1,1 +1,1 @@
-"""One module a file format, each with `write(path, parts, settings)` and `read(path)`."""
+"""One module a file format, each with `write`, `read` and `read_settings`."""

@@ -3,10 +3,12 @@
 A comment line would trip most readers, and a file beside the table would get lost.
 """
 
+import csv
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -18,23 +20,40 @@ from jaxacf.tables.table import FEATURE_COLUMNS, FIRST_LAG, ROW_COLUMNS, Columns
 _TYPES = {"source": str, "channel": np.int64, "start": np.int64, "status": str}
 # Spreadsheets run a cell that starts like a formula. A leading apostrophe marks it as text.
 _NEEDS_APOSTROPHE = r"^([=+\-@\t\r\n'])"
+# Other programs quote all of these names or none, so only a file as jaxacf wrote it has this.
+_HEADER_END = b',status,"settings"'
+_COUNT_WIDTH = 20
 
 
 def write(path: Path, parts: Iterator[Columns], settings: str) -> None:
-    """Write the parts under one header."""
+    """Write the parts under one header. The number of rows joins the settings, last of all."""
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    rows = count_at = 0
     with path.open("wb") as file:
-        for index, part in enumerate(parts):
-            flat: dict[str, Any] = {}
-            for name, values in part.items():
-                if name in FIRST_LAG:
-                    lags = enumerate(values.T, FIRST_LAG[name])
-                    flat |= {f"{name}_{lag}": column for lag, column in lags}
-                else:
-                    flat[name] = values
-            flat["source"] = as_text(part["source"])
-            flat["settings"] = [None if index else settings] + [None] * (len(part["source"]) - 1)
-            options = pyarrow.csv.WriteOptions(include_header=index == 0)
-            pyarrow.csv.write_csv(pa.table(flat), file, options)
+        for table in map(_flatten, parts):
+            if not rows:
+                cell = f'{settings[:-1]}, "rows": {"":{_COUNT_WIDTH}}}}'
+                file.write(",".join(table.column_names[:-1]).encode() + _HEADER_END + b"\n")
+                pyarrow.csv.write_csv(table[:1].append_column("settings", [[cell]]), file, options)
+                count_at = file.tell() - len('}"\n') - _COUNT_WIDTH
+            rest = table if rows else table[1:]
+            pyarrow.csv.write_csv(
+                rest.append_column("settings", pa.nulls(len(rest))), file, options
+            )
+            rows += len(table)
+        file.seek(count_at)
+        file.write(b"%d" % rows)
+
+
+def _flatten(part: Columns) -> pa.Table:
+    flat: dict[str, Any] = {}
+    for name, values in part.items():
+        if name in FIRST_LAG:
+            lags = enumerate(values.T, FIRST_LAG[name])
+            flat |= {f"{name}_{lag}": column for lag, column in lags}
+        else:
+            flat[name] = values
+    return pa.table(flat | {"source": as_text(part["source"])})
 
 
 def as_text(cells: Any) -> Any:
@@ -42,15 +61,26 @@ def as_text(cells: Any) -> Any:
     return pc.replace_substring_regex(cells, _NEEDS_APOSTROPHE, r"'\1")
 
 
-def read(path: Path) -> tuple[Columns, str | None]:
+def read(file: BinaryIO) -> tuple[Columns, str | None]:
     """The columns and the settings."""
-    table = _parse(path)
-    found = [cell for cell in table["settings"].unique().to_pylist() if cell]
-    if len(found) > 1:
-        raise ValueError("it joins tables that were made with different settings")
+    as_written = file.readline().rstrip().endswith(_HEADER_END)
+    table = _parse(file)
+    # Tables that were joined have settings in several rows.
+    found = [
+        json.loads(cell)
+        for cell in table.filter(pc.field("settings") != "")["settings"].to_pylist()
+    ]
+    rows = sum(settings.pop("rows", 0) for settings in found)
     if not found:
         return {}, None
-    settings = json.loads(found[0])
+    settings = found[0]
+    if any(other != settings for other in found):
+        raise ValueError("it joins tables that were made with different settings")
+    if as_written and len(table) < rows:
+        raise ValueError(
+            f"it was cut short, to {len(table):,} of its {rows:,} rows. If you took rows out on "
+            'purpose, remove the quotes around "settings" in its first line'
+        )
 
     def column(name: str) -> np.ndarray:
         return np.array(table[name].to_numpy(), _TYPES.get(name, np.float64))
@@ -65,21 +95,28 @@ def read(path: Path) -> tuple[Columns, str | None]:
         for name in (*ROW_COLUMNS, *features, "status")
     }
     unmarked = pc.replace_substring_regex(table["source"], "^'", "", max_replacements=1)
-    return columns | {"source": unmarked.to_numpy().astype(str)}, found[0]
+    return columns | {"source": unmarked.to_numpy().astype(str)}, json.dumps(settings)
 
 
-def _parse(path: Path) -> pa.Table:
+def read_settings(path: Path) -> str:
+    """The settings alone, from the first row."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return next(csv.DictReader(file))["settings"]
+
+
+def _parse(file: BinaryIO) -> pa.Table:
     layout = "it must have commas between its columns, and start with the header that jaxacf wrote"
     text_columns = dict.fromkeys(["source", "status", "settings"], pa.string())
-    with path.open("rb") as file:
-        try:
-            table = pyarrow.csv.read_csv(
-                file,
-                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
-                convert_options=pyarrow.csv.ConvertOptions(column_types=text_columns),
-            )
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"{layout} ({error})") from None
+    parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    converting = pyarrow.csv.ConvertOptions(column_types=text_columns)
+    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+    ends_whole = file.read() == b"\n"
+    file.seek(0)
+    try:
+        table = pyarrow.csv.read_csv(file, parse_options=parsing, convert_options=converting)
+    except pa.ArrowInvalid as error:
+        cause = layout if ends_whole else "it was cut short, in the middle of a line"
+        raise ValueError(f"{cause} ({error})") from None
     if missing := [name for name in (*_TYPES, "settings") if name not in table.column_names]:
         raise ValueError(f"{layout} (there is no column {missing[0]!r})")
     # Spreadsheets leave rows of bare commas.

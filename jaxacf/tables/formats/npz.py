@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 from zipfile import ZipFile
 
 import numpy as np
@@ -33,10 +34,19 @@ def write(path: Path, parts: Iterator[Columns], settings: str) -> None:
             np.save(member, settings)
 
 
-def read(path: Path) -> tuple[Columns, str | None]:
+def read(file: BinaryIO) -> tuple[Columns, str | None]:
     """The columns and the settings."""
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    with np.lib.npyio.NpzFile(file) as archive:
         if "settings" not in archive:
             return {}, None
+        # NumPy stops where an array's header says, which can be short of the checksum.
+        if archive.zip and (member := archive.zip.testzip()):
+            raise ValueError(f"{member} does not match its checksum")
         columns = dict(archive)
     return columns, str(columns.pop("settings"))
+
+
+def read_settings(path: Path) -> str:
+    """The settings alone."""
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        return str(archive["settings"])

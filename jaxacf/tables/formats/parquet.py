@@ -1,8 +1,11 @@
 """Parquet: vectors are list columns, and the settings are in the schema's metadata."""
 
+import json
+import zlib
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,40 +14,61 @@ import pyarrow.parquet as pq
 from jaxacf.tables.table import Columns
 
 _SETTINGS_KEY = b"jaxacf"
+_CHECKSUM_KEY = b"jaxacf_checksum"
 
 
 def write(path: Path, parts: Iterator[Columns], settings: str) -> None:
     """Write each part as a row group."""
-    tables = (
-        pa.table(
-            {name: _to_arrow(values) for name, values in part.items()},
-            metadata={_SETTINGS_KEY: settings},
-        )
-        for part in parts
-    )
-    first = next(tables)
+    sums: dict[str, int] = {}
+
+    def table_of(part: Columns) -> pa.Table:
+        sums.update(_checksums(part, sums))
+        columns = {name: _to_arrow(values) for name, values in part.items()}
+        return pa.table(columns, metadata={_SETTINGS_KEY: settings})
+
+    first = table_of(next(parts))
     with (
         path.open("wb") as file,
-        pq.ParquetWriter(file, first.schema, use_dictionary=["source", "status"]) as writer,
+        pq.ParquetWriter(
+            file, first.schema, use_dictionary=["source", "status"], write_page_checksum=True
+        ) as writer,
     ):
-        for table in chain([first], tables):
+        for table in chain([first], map(table_of, parts)):
             writer.write_table(table)
+        # Page checksums leave out the pages' headers and the footer.
+        writer.add_key_value_metadata({_CHECKSUM_KEY: json.dumps(sums)})
 
 
-def read(path: Path) -> tuple[Columns, str | None]:
+def read(file: BinaryIO) -> tuple[Columns, str | None]:
     """The columns and the settings."""
-    with path.open("rb") as file:
-        table = pq.ParquetFile(file).read()
-    settings = (table.schema.metadata or {}).get(_SETTINGS_KEY)
-    if settings is None:
+    stored = pq.ParquetFile(file, page_checksum_verification=True)
+    footer, schema = stored.metadata.metadata or {}, stored.schema_arrow.metadata or {}
+    if _SETTINGS_KEY not in footer:
         return {}, None
-    return {name: _to_numpy(table[name]) for name in table.column_names}, settings.decode()
+    if footer[_SETTINGS_KEY] != schema.get(_SETTINGS_KEY):
+        raise ValueError("the two copies of the settings in its footer differ")
+    table = stored.read()
+    columns = {name: _to_numpy(table[name]) for name in table.column_names}
+    # A checksum in the schema was carried over from another file, by a program that edited it.
+    checksum = None if _CHECKSUM_KEY in schema else footer.get(_CHECKSUM_KEY)
+    if checksum and checksum != json.dumps(_checksums(columns, {})).encode():
+        raise ValueError("its rows do not match their checksum")
+    return columns, footer[_SETTINGS_KEY].decode()
 
 
 def read_settings(path: Path) -> bytes | None:
     """The settings alone, from the file's footer."""
     with path.open("rb") as file:
         return (pq.read_schema(file).metadata or {}).get(_SETTINGS_KEY)
+
+
+def _checksums(columns: Columns, so_far: dict[str, int]) -> dict[str, int]:
+    """Each column's CRC-32, which does not depend on how its rows were split into parts."""
+
+    def content(values: np.ndarray) -> bytes:
+        return "".join(values.tolist()).encode() if values.dtype.kind == "U" else values.tobytes()
+
+    return {name: zlib.crc32(content(v), so_far.get(name, 0)) for name, v in columns.items()}
 
 
 def _to_arrow(values: np.ndarray) -> pa.Array:
