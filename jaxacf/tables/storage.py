@@ -75,7 +75,7 @@ def _read_table(path: Path, module: ModuleType) -> FeatureTable:
         except MemoryError:
             raise
         except Exception as error:  # File libraries meet damaged bytes with errors of every type.
-            cause = " ".join(str(error).split()) or type(error).__name__
+            cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise ValueError(
                 f"{path} is damaged, or is not a feature table as jaxacf writes it: {cause}"
             ) from None
