@@ -16,6 +16,8 @@ from jaxacf.signals.readers import KINDS, open_file
 from jaxacf.signals.readers.arrays import open_array, pick_channels
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import NoSignalError, Source, cause_of, path_text, same_rate
+from jaxacf.tables.authorship import author_of
+from jaxacf.tables.index import INDEX_NAME
 from jaxacf.tables.table import Failure
 
 
@@ -108,7 +110,7 @@ def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
     files = files_in(folder, inputs)
     inputs.files += files
     for kind in KINDS:
-        paths = (path for path in files if path.suffix.lower() in kind)
+        paths = (path for path in files if path.suffix.lower() in kind and not author_of(path))
         if opened := sum(_open_file(path, reading, inputs, named=False) for path in paths):
             inputs.other_files += len(files) - opened
             return
@@ -123,7 +125,7 @@ def files_in(path: Path, inputs: Inputs) -> list[Path]:
     ):
         # Hidden entries include the "._name.wav" twins that macOS leaves, which are not audio.
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if (real := Path(folder).resolve()) in visited:
+        if (real := Path(folder).resolve()) in visited or INDEX_NAME in names:  # or is a dataset
             subfolders.clear()
             continue
         visited.add(real)

@@ -141,3 +141,17 @@ def test_the_unsigned_pictures_of_release_0_3_0_are_replaced(command, name, inch
     Figure(figsize=inches).savefig(name, dpi=130)
     assert run(command).exit_code == 0
     assert b"Creator\0jaxacf" in Path(name).read_bytes()
+
+
+@pytest.mark.slow
+def test_earlier_outputs_in_a_folder_of_text_are_not_taken_for_signals():
+    for path in Path("data").glob("*/0.npy"):
+        np.savetxt(path.with_suffix(".csv"), np.load(path))
+        path.unlink()
+    Path("data/raw.npz").unlink()
+    Path("data/notes.csv").unlink()
+    Path("c.toml").write_text('experiment = "extract_grid"\n[settings]\nlength = 32\norder = 2')
+    classify, sweep = "classify data/m.npz data -o data/found.csv", "sweep c.toml --input data"
+    for command in [f"{TRAIN} -o data/m.npz", classify, f"{sweep} -o data/out"]:
+        assert [run(command).exit_code for _ in range(2)] == [0, 0], command
+    assert "0 to run" in run(f"{sweep} -o data/out --dry-run").stdout

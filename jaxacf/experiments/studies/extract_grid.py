@@ -46,7 +46,7 @@ class ExtractGrid(Study):
     allow_mixed_rates: bool = False
     components: Count = 4
 
-    unseeded_defaults = ("time", "ignore_time", "by", "missing")
+    unseeded_defaults = ("time", "ignore_time", "by", "missing", "sheet")
     plot = Plot(
         "order",
         (Measure("per_sample", "Held-out log-likelihood (nats a sample)"),),

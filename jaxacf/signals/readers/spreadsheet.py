@@ -61,7 +61,7 @@ def _open_sheet(name: str, path: Path, sheet: Candidate, reading: Reading) -> li
 
 def _rows(path: Path, index: int) -> Iterator[Rows]:
     with damage_as_value_error(_EXPECTED), CalamineWorkbook.from_path(path) as book:
-        sheet = book.get_sheet_by_index(index)
+        sheet = book.get_sheet_by_index(index, load_merged_cells=False)
         rows: Any = iter(sheet.iter_rows(preserve_errors=True) if sheet.start else ())
         first = 1
         while block := [list(map(_as_text, row)) for row in islice(rows, BATCH_ROWS)]:
