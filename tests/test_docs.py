@@ -39,6 +39,8 @@ def workspace(tmp_path_factory):
         header="day,level",
         comments="",
     )
+    rows = (f"{'ns'[at % 2]},{at // 2},{level:.3f}\n" for at, level in enumerate(levels.tolist()))
+    (folder / "sites.csv").write_text("site,day,level\n" + "".join(rows))
     pages = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
     text = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL))
     # A command for a cluster needs one; tests/cli/test_cluster.py runs those.

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -144,8 +144,8 @@ def _summarise(extraction: "Extraction", changes: "Changes", output: Path, secon
     for status in Status:
         if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
-    for names in sorted({source.channel_names for source in inputs.sources} - {()})[:5]:
-        say(f"Read as the signal: {', '.join(names)}")
+    for names in sorted({source.channel_names for source in inputs.sources} - {()})[:_MOST_LISTED]:
+        say(f"Read as the signal: {_first_few(names)}")
     timings = list(dict.fromkeys(source.timing for source in inputs.sources if source.timing))
     for timing in timings[:_MOST_LISTED]:
         say(f"Time: {timing}")
@@ -178,6 +178,10 @@ def _origins(sources: list["Source"]) -> str:
 
 
 def _not_read(rows: Counter[str]) -> str:
-    names = ", ".join(list(rows)[:_MOST_LISTED])
-    more = f" and {len(rows) - _MOST_LISTED:,} more" if len(rows) > _MOST_LISTED else ""
-    return f"{counted(rows.total(), 'row')} of missing or unreadable inputs ({names}{more})"
+    names = _first_few(list(rows))
+    return f"{counted(rows.total(), 'row')} of missing or unreadable inputs ({names})"
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

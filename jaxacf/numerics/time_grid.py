@@ -52,6 +52,7 @@ class Grid(NamedTuple):
         return rows + self.skipped[np.searchsorted(self.breaks, rows, side="right") - 1]
 
 
+@np.errstate(all="ignore")
 def find_grid(batches: Iterable[Times], *, in_seconds: bool) -> Grid:
     """Place times that come in batches, in memory that grows only with the gaps."""
     rows, reached, step, wobble = 0, 0, math.nan, 0.0
@@ -67,7 +68,7 @@ def find_grid(batches: Iterable[Times], *, in_seconds: bool) -> Grid:
         step = _usual_step(lengths, in_seconds) if math.isnan(step) else step
         counts = np.rint(lengths / step).clip(1, 2**40)
         errors = abs(lengths / step - counts)
-        if (off := errors > np.maximum(_JITTER, _JITTER_PER_STEP * counts)).any():
+        if (off := ~(errors <= np.maximum(_JITTER, _JITTER_PER_STEP * counts))).any():
             at = int(off.argmax())
             raise UnevenTimesError(
                 numbers[at + 1], f"comes {lengths[at] / step:.2g} usual steps after the one before"
@@ -104,7 +105,7 @@ def _usual_step(lengths: Float[np.ndarray, " steps"], in_seconds: bool) -> float
     """The mean of the steps that skip nothing, which are at least a tenth of them."""
     short = np.quantile(lengths, 1 / _SAMPLES_PER_ROW, method="lower")
     single = lengths[lengths < 1.6 * short]
-    step, months = single.mean(), round(single.mean() / MONTH)
+    step, months = single.mean(), np.rint(single.mean() / MONTH)
     by_months = in_seconds and abs(step - months * MONTH) < DAY and np.ptp(single) > DAY / 2
     return float(months * MONTH if months and by_months else step)
 

@@ -20,6 +20,8 @@ from jaxacf.tables.authorship import author_of
 from jaxacf.tables.index import INDEX_NAME
 from jaxacf.tables.table import Failure
 
+_HIDDEN = (".", "~$")  # such as macOS's "._name.wav" twins and Excel's locks, which hold no signal
+
 
 @dataclass
 class Inputs:
@@ -123,13 +125,12 @@ def files_in(path: Path, inputs: Inputs) -> list[Path]:
     for folder, subfolders, names in os.walk(
         path, onerror=lambda error: inputs.fail(path_text(error.filename), error), followlinks=True
     ):
-        # Hidden entries include the "._name.wav" twins that macOS leaves, which are not audio.
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if (real := Path(folder).resolve()) in visited or INDEX_NAME in names:  # or is a dataset
             subfolders.clear()
             continue
         visited.add(real)
-        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(_HIDDEN)]
     return files
 
 

@@ -56,6 +56,8 @@ _MARKERS = _as_stored(_CONVENTIONAL)
 
 
 def _range(samples: Float[np.ndarray, "channels time"]) -> Float[np.ndarray, "2 channels"]:
+    if not np.isnan(low := samples.min(axis=1)).any():  # This is several times as fast.
+        return np.stack([low, samples.max(axis=1)])
     return np.stack([np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)])
 
 
@@ -68,7 +70,8 @@ def _check(
         others = _range(np.where(np.isin(samples, _MARKERS), np.nan, samples))
     low, high = np.fmin(others[0], seen[0]), np.fmax(others[1], seen[1])
     with np.errstate(invalid="ignore", over="ignore"):
-        near = (extremes >= low - (high - low)) & (extremes <= high + (high - low))
+        margin = np.maximum(high - low, abs(extremes) / 10)
+        near = (extremes >= low - margin) & (extremes <= high + margin)
     near &= ~((extremes < 0) & (low >= 0))  # Nothing else is negative.
     for end, channel in np.argwhere(marked & ~near)[:1]:
         value = extremes[end, channel]

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxacf
+from jaxacf.signals.inputs import open_inputs
 from jaxacf.signals.readers.text import rows
+from jaxacf.signals.reading import check_reading
 
 NAN = np.nan
 TABLES = Path(__file__).parents[1] / "data" / "tables"
@@ -86,6 +88,7 @@ def test_options_settle_what_is_ambiguous(read):
         ('t,x,note\n0,1.5,"\n1,2,\n2,7,"\n3,1,\n', "in row 2 is not closed"),
         ('t,x,note\n0,1.5,\n1,2,"loud\n2,7,\n3,1,\n', "in row 3 is not closed"),
         ("t x\n0 1.5\n1\n2 7\n3 1\n4 2\n", "row 3 lacks a cell"),
+        ("a,b\n1.5,3\n2,1\nrestarted\n7,8\n1,2\n", "row 4 holds 'restarted' among"),
         ("name,site\n", "no column of numbers"),
         ("x\n1.5\n7\n".encode("utf-16"), "UTF-8"),
     ],
@@ -148,6 +151,7 @@ def test_a_number_is_a_position_unless_that_is_in_doubt(read):
 
 def test_row_names_do_not_shift_the_headings(read):
     assert_array_equal(read('"a" "b"\n"1" 5.5 1\n"2" 3 8\n"3" 9 2\n', signal="a"), [5.5, 3, 9])
+    assert_array_equal(read("    a\n0 5.5\n1 3.0\n2 9.0\n", signal="a"), [5.5, 3, 9])
 
 
 def test_a_named_column_is_not_half_of_a_number(read):
@@ -171,3 +175,18 @@ def test_the_rate_can_be_named_above_the_table_or_as_a_column(source):
         == 8000
     )
     assert source("x,fs\n1.5,250\n7,250\n3,250\n", sample_rate="fs").sample_rate == 250
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Sample rate: 100\nChannels: 2\nGain = 5.5\n",
+        "Pump trials\n2024\n\n1. Start the pump\n2. Wait for 10 minutes\n",
+        "We made 3 runs on the rig.\nEach took 20 s to settle down.\nSee 4 of the notes.\n",
+    ],
+)
+def test_notes_with_numbers_in_a_folder_of_text_are_passed_over(tmp_path, notes):
+    (tmp_path / "notes.txt").write_text(notes)
+    np.savetxt(tmp_path / "x.dat", PLAIN)
+    found = open_inputs(tmp_path, check_reading())
+    assert ([s.samples for s in found.sources], found.failures) == ([120], [])

@@ -64,6 +64,7 @@ def dates(step, form=None, start="1995-11-20", **options):
         ({"Date": dates("15min", "%d/%m/%Y"), "Time": dates("15min", "%H:%M")}, 900),
         ({"stamp": dates("h", "%m/%d/%Y %I:%M:%S %p")}, 3600),
         ({"stamp": dates("h", start="2024-10-20", tz="Europe/Paris")}, 3600),
+        ({"time": dates("7min") - dates("7min")[0]}, 420),
         ({"stamp": dates("4ms")}, 0.004),
         ({"timestamp": 1_700_000_000_000 + 20 * np.arange(400)}, 0.02),
         ({"Time (ms)": 4 * np.arange(400)}, 0.004),

@@ -15,7 +15,7 @@ from jaxacf.signals.sources import NoSignalError
 TIME_NAME = re.compile(
     r"(times?|time ?stamps?|date|date ?time|year|month|week|day)\b"
     r"|(elapsed|relative|unix) ?time\b|(t|tout|ds|elapsed|x value)($| ?[(\[])"
-    r"|t (s|ms|us|sec)$|(milli)?seconds$"
+    r"|(t |time)(s|ms|us|sec)$|(milli)?seconds$|secs?$"
 )
 INDEX_NAME = re.compile(r"(index|row|sample)$|sample (index|number)$")
 _OTHER_NAME = re.compile(r"index\b|(n|id)$")
@@ -55,6 +55,7 @@ class Candidate:
 Found = TypeVar("Found", bound=Candidate)
 
 
+@np.errstate(all="ignore")
 def steps_evenly(values: Float[np.ndarray, " rows"]) -> bool:
     """Whether the finite values move one way, as a time does."""
     steps = np.diff(values[np.isfinite(values)])

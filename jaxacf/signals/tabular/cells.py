@@ -99,7 +99,7 @@ class Spelling:
         remedy = (
             "remove its thousands separators"
             if is_text(cell) and matches(cell, GROUPED).all()
-            else "if that marks a gap, declare it with --missing (missing=)"
+            else "write it as one, or declare it a gap with --missing (missing=)"
         )
         shown = str(cell[0].as_py())[:60]
         return ExplainedError(f"row {row} of {self.name} holds {shown!r}, not a number; {remedy}")

@@ -14,9 +14,11 @@ from jaxacf.signals.tabular.cells import is_text, numbers
 
 TIME_OF_DAY = ""  # the format of a cell with no date
 _ISO = "%Y %m %d"
+_ELAPSED = r"(\d+) days?"  # as pandas writes a duration
 _FORMATS = (
     *(_ISO, "%Y%m%d", "%Y %m", "%m %Y", "%Y %b %d", "%Y %b", "%b %Y", "%G w%V %u"),
     *(f"{day} {year}" for day in ("%d %m", "%m %d", "%d %b", "%b %d") for year in ("%Y", "%y")),
+    _ELAPSED,
     TIME_OF_DAY,
 )
 # From many spellings of a date to the formats above.
@@ -102,6 +104,8 @@ def _split(cells: pa.Array) -> tuple[pa.Array, Float[np.ndarray, " rows"]]:
 def _midnight(date: str, form: str) -> float:
     if not (date and form):
         return np.nan if date or form else 0.0
+    if form == _ELAPSED:
+        return float(days[1]) * DAY if (days := re.fullmatch(form, date)) else np.nan
     date = date.lower()
     for pattern, replacement in _SPELLINGS:
         date = re.sub(pattern, replacement, date).strip()

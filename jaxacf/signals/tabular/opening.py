@@ -40,7 +40,7 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
         signals=tuple(signal.position for signal in signals),
         names=tuple(f"{table.noun} {signal.name}" for signal in signals),
         by=tuple(column.position for column in by),
-        label=_label(signals, [*by, *others]),
+        label=by[0].position if by else _label(signals, others),
         split_hint=next((c.name for c in others if _could_split(c)), "COLUMN"),
     )
     found = arrange(plan, [] if reading.ignore_time else clocks)

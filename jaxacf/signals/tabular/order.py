@@ -81,21 +81,6 @@ class Plan:
         for spelling in spellings:
             spelling.conclude()
 
-    def explain(self, error: UnevenTimesError) -> str:
-        """The fault with its row, its time as the table has it, and the remedy."""
-        assert self.clock
-        positions = [term.position for term in self.clock.terms]
-        batch = next(batch for batch in self.batches(positions) if error.row in batch.numbers)
-        at = int(np.searchsorted(batch.numbers, error.row))
-        shown = " ".join(str(batch.columns[position][at].as_py())[:60] for position in positions)
-        remedy = {
-            UnreadTimeError: "Write it as a number or like 2024-01-31 14:30:00",
-            RepeatedTimeError: f"Split a table of several series with --by {self.split_hint} (by=)",
-            UnevenTimesError: "Resample irregular times to even steps",
-        }[type(error)]
-        where = f"in row {error.row} of {self.clock.name}"
-        return f"the time {shown!r} {where} {error}. {remedy}, or {_IGNORE}"
-
 
 class Series(NamedTuple):
     """One series of a table."""
@@ -105,7 +90,7 @@ class Series(NamedTuple):
     grid: Grid
     held: Float[np.ndarray, "rows channels"] | None = None  # its rows, if they had to be gathered
     was_sorted: bool = False
-    fault: str | None = None
+    fault: UnevenTimesError | str | None = None  # in words once its table is arranged
 
     def chunks(self, size: int, channels: slice, start: int) -> Chunks:
         """The samples from `start` on, at most `size` at a time, with NaN for each gap."""
@@ -134,7 +119,30 @@ def arrange(plan: Plan, choices: Iterable[list[Clock]]) -> list[Series]:
         first = first or readings[0]
         if sound := [found for found in readings if not _faults(found)[0]]:
             return _agreed(sound)
-    return first or _arrange(plan)
+    return _explained(first) if first else _arrange(plan)
+
+
+def _explained(found: list[Series]) -> list[Series]:
+    """Put each fault in words: its row, its time as the table has it, and the remedy."""
+    plan = found[0].plan
+    assert plan.clock
+    errors = {at: s.fault for at, s in enumerate(found) if isinstance(s.fault, UnevenTimesError)}
+    wanted, shown = {error.row for error in errors.values()}, {}
+    for batch in plan.batches([term.position for term in plan.clock.terms]):
+        for index in np.flatnonzero(np.isin(batch.numbers, list(wanted))):
+            cells = (str(column[index].as_py())[:60] for column in batch.columns.values())
+            shown[batch.numbers[index]] = " ".join(cells)
+        if len(shown) == len(wanted):
+            break
+    remedies = {
+        UnreadTimeError: "Write it as a number or like 2024-01-31 14:30:00",
+        RepeatedTimeError: f"Split a table of several series with --by {plan.split_hint} (by=)",
+        UnevenTimesError: "Resample irregular times to even steps",
+    }
+    for at, error in errors.items():
+        fault = f"the time {shown[error.row]!r} in row {error.row} of {plan.clock.name} {error}"
+        found[at] = found[at]._replace(fault=f"{fault}. {remedies[type(error)]}, or {_IGNORE}")
+    return found
 
 
 def _faults(found: list[Series]) -> tuple[int, bool]:
@@ -151,7 +159,7 @@ def _arrange(plan: Plan) -> list[Series]:
                 pass
         return list(_gather(plan))
     except UnevenTimesError as error:
-        return [Series("", plan, Grid(0), fault=plan.explain(error))]
+        return [Series("", plan, Grid(0), fault=error)]
 
 
 def _gather(plan: Plan) -> Iterator[Series]:
@@ -171,7 +179,7 @@ def _gather(plan: Plan) -> Iterator[Series]:
         try:
             yield series._replace(grid=_grid(plan, [own]))
         except UnevenTimesError as error:
-            yield series._replace(fault=plan.explain(error))
+            yield series._replace(fault=error)
 
 
 def _grid(plan: Plan, batches: Iterable[Rows]) -> Grid:

@@ -36,7 +36,7 @@ def open_rows(name: str, blocks: Blocks, separator: str | None, reading: Reading
         return open_table(name, _transposed(blocks, reading), replace(reading, time_axis=0))
 
     layout = find_layout(first, valued, separator, reading.missing)
-    if layout.start == len(first.numbers):
+    if lone or layout.start == len(first.numbers):
         raise NoSignalError("no column of numbers was found")
     filled = np.flatnonzero(_per_row(first, _is_filled)[layout.start :][:64])
     body = Body(
@@ -77,15 +77,14 @@ class Body:
             rows = rows.select(slice(np.searchsorted(rows.numbers, self.first_line), None))
             if self.double_spaced:
                 rows = rows.select(_per_row(rows, _is_filled) > 0)
-            marked = matches(rows.column(1), f"{COMMENT}|{_SUMMARY}")
-            if marked.any():
+            if marked := _has_marked_rows(rows):
                 rows = rows.select(~matches(rows.column(1), COMMENT))
             last = _valued(rows.select(slice(-8, None)), self.reading).numbers
             last = last if len(last) else _valued(rows, self.reading).numbers
             if len(last):
                 stop = np.searchsorted(rows.numbers, last[-1], side="right")
                 for ready in (*waiting, rows.select(slice(stop))):
-                    self._check(ready, summaries=bool(marked.any()) and not self.reading.by)
+                    self._check(ready, summaries=marked and not self.reading.by)
                     yield from [ready] if len(ready.numbers) else []
                 rows, waiting = rows.select(slice(stop, None)), []
             waiting.append(rows)
@@ -96,11 +95,22 @@ class Body:
         if self.separator in (",", SPACES) and (rows.widths > self.layout.named).any():
             self._check_long(rows.select(_is_filled(rows.column(self.layout.named + 1))))
         short = rows.widths < max(self.layout.value_columns, default=0)
-        if self.separator == SPACES and short.any():
-            for row in _valued(rows.select(short), self.reading).numbers[:1]:
-                raise ValueError(
-                    f"row {row} lacks a cell, and spaces do not show which; write NaN for a gap"
-                )
+        if short.any():
+            self._check_short(rows.select(short))
+
+    def _check_short(self, rows: Rows) -> None:
+        """The cells that a row lacks are gaps, unless it may be a remark or may have shifted."""
+        valued = _valued(rows, self.reading).numbers
+        for row in valued[:1] if self.separator == SPACES else ():
+            raise ValueError(
+                f"row {row} lacks a cell, and spaces do not show which; write NaN for a gap"
+            )
+        remarks = _is_filled(rows.column(1)) & ~np.isin(rows.numbers, valued)
+        for at in np.flatnonzero(remarks)[:1] if 1 in self.layout.value_columns else ():
+            raise ValueError(
+                f"row {rows.numbers[at]} holds {rows.row(at)[0][:60]!r} among the samples; "
+                'remove it, or start it with "# " if it is a remark'
+            )
 
     def _check_long(self, rows: Rows) -> None:
         """An extra cell is passed over, unless it may be the second half of a number."""
@@ -126,6 +136,13 @@ def _named(layout: Layout, valued: Rows, separator: str | None, reading: Reading
     # "20,5" on each line under no heading is as likely one number as two.
     whole = matches(pc.binary_join(valued.cells, "\t"), rf"^({_DECIMALS}|[-+]?\d+)$")
     return 1 if separator == "," and whole.all() else 2
+
+
+def _has_marked_rows(rows: Rows) -> bool:
+    """Whether any is a comment or a summary. Those that start with a figure need no closer look."""
+    first = rows.column(1)
+    others = first.filter(pc.or_(pc.less(first, "+"), pc.greater(first, "A")))
+    return len(others) > 0 and bool(matches(others, f"{COMMENT}|{_SUMMARY}").any())
 
 
 def _is_filled(cells: pa.Array) -> Bool[np.ndarray, " cells"]:

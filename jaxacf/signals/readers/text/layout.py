@@ -76,7 +76,9 @@ def find_layout(rows: Rows, valued: Rows, separator: str | None, markers: Sequen
     if not above:
         start = int(np.searchsorted(rows.numbers, valued.numbers[0]))
     details = {row[0].rstrip(":= "): row[1] for row in above if len(row) > 1}
-    numbered = rows.select(slice(start, start + 3)).column(1).to_pylist() == ["1", "2", "3"]
+    labels = rows.select(slice(start, start + 3)).column(1).to_pylist()
+    # R numbers its rows from 1, and pandas prints them from 0.
+    numbered = labels == ["1", "2", "3"] or (labels == ["0", "1", "2"] and separator == SPACES)
     above = _heading_rows(above, width, separator, numbered)
     named = max(map(len, above[-2:]), default=0)
     columns = range(max(named, median_low(last.widths.tolist())))
@@ -113,9 +115,10 @@ def _heading_rows(
     if separator == SPACES:  # "Time (s)" is one name.
         above = [re.sub(r"\n(?=[(\[])", " ", "\n".join(row)).split("\n") for row in above]
     if numbered and above and len(above[-1]) == width - 1 and separator in (SPACES, "\t"):
-        return [["", *above[-1]]]  # R's write.table gives row names no heading.
+        return [["", *above[-1]]]  # Row numbers have no heading.
     if separator == SPACES:  # A name of several words would shift the others.
         return [row for row in above[:-1] if len(row) == width] + [
             row for row in above[-1:] if len(row) in (1, width)
         ]
-    return [row for row in above[:-1] if len(row) > 1 or width == 1] + above[-1:]
+    titles = [at for at, row in enumerate(above[:-1], 1) if len(row) == 1 < width]
+    return above[max(titles, default=0) :]

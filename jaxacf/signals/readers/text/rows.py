@@ -19,6 +19,7 @@ _BLOCK_CHARACTERS, _BLOCK_LINES = 2**20, 256  # The lines come on top, for wide 
 _LINES_TRIED, _CHARACTERS_TRIED = 40, 400
 _NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 _IS_NUMBER = re.compile(_NUMBER)
+_PROSE = re.compile(r"[:=] |^ *\d+\. +[^\W\d]")  # such as "Gain: 5" and "1. Start"
 _UNSPLIT = re.compile(r"[-+.\d][-+.\deE:/]*[\s,;|][-+.\deE\s,;|]*")
 
 
@@ -65,7 +66,7 @@ def find_separator(path: Path, decimal: str | None) -> str:
     """The separator that best splits the lines into numbers, well below any titles."""
     with _open(path) as file:
         text = file.read(_BLOCK_CHARACTERS // 16) + file.readline()
-    if "\0" in text[:64]:
+    if text[:16].count("\0") > 3:
         raise ValueError("it is not text in UTF-8; save it in that encoding")
     lines = [line for line in text.split("\n") if line.strip() and line[:2] not in ("# ", "% ")]
     lines = lines[len(lines) // 3 :][-_LINES_TRIED:]
@@ -74,7 +75,7 @@ def find_separator(path: Path, decimal: str | None) -> str:
         for separator in _SEPARATORS
         if separator != decimal
     }
-    enough = max(0.85 * max(merits.values()), len(lines))
+    enough = max(0.85 * max(merits.values()), len(lines), 1)
     return next((separator for separator, merit in merits.items() if merit >= enough), "\t")
 
 
@@ -84,14 +85,14 @@ def read_rows(path: Path, separator: str) -> Iterator[Rows]:
     with _open(path) as file:
         while text := file.read(_BLOCK_CHARACTERS) + "".join(islice(file, _BLOCK_LINES)):
             lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").values
-            if '"' in text:
+            cells = (
+                pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+                if separator == SPACES
+                else pc.split_pattern(lines, separator)
+            )
+            if '"' in text and (cells := _unquoted(cells)) is None:
                 rows, count = _quoted(chain(io.StringIO(text), file), separator, first, len(lines))
             else:
-                cells = (
-                    pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
-                    if separator == SPACES
-                    else pc.split_pattern(lines, separator)
-                )
                 rows, count = Rows(np.arange(len(lines)) + first, cells), len(lines)
             yield rows
             first += count
@@ -108,12 +109,27 @@ def _reader(lines: Iterator[str], separator: str) -> Any:
 
 
 def _merit(line: str, separator: str) -> int:
-    cells = [cell.strip() for cell in next(_reader(iter([line]), separator), [])]
+    """Up to 4, for splitting the line, for giving a number, and for leaving none joined."""
+    if separator not in line:
+        return 0
+    cells = [cell.strip() for cell in next(_reader(iter([line]), separator))]
     words = [cell for cell in cells if not _IS_NUMBER.fullmatch(cell)]
-    has_number = any(map(_IS_NUMBER.fullmatch, cells))
-    if len(cells) < 2 or (separator == SPACES and not has_number):
+    has_number = len(words) < len(cells)
+    figures = sum(bool(_IS_NUMBER.match(cell)) for cell in cells)
+    is_prose = not has_number or 2 * figures < len(cells) or _PROSE.search(line)
+    if len(cells) < 2 or (separator == SPACES and is_prose):
         return 0
     return 1 + 2 * has_number + (not any(map(_UNSPLIT.fullmatch, words)))
+
+
+def _unquoted(cells: pa.ListArray) -> pa.ListArray | None:
+    """Most quotes only wrap a cell that needs none. Any others take the slower csv module."""
+    bare = pc.ascii_trim(cells.values, '"')
+    wrapped = pc.and_(pc.starts_with(cells.values, '"'), pc.ends_with(cells.values, '"'))
+    removed = np.asarray(pc.binary_length(cells.values)) - np.asarray(pc.binary_length(bare))
+    if (removed != 2 * np.asarray(wrapped)).any() or pc.any(pc.match_substring(bare, '"')).as_py():
+        return None
+    return pa.ListArray.from_arrays(cells.offsets, bare)
 
 
 def _quoted(lines: Iterator[str], separator: str, first: int, least: int) -> tuple[Rows, int]:
