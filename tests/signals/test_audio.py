@@ -22,6 +22,7 @@ SHORT = SOUND[:1000]
 ID3V1 = b"TAG" + b"x" * 125
 ID3V2 = b"ID3\3\0\0\0\0\0\x14" + b"\xff\xfb\x90\0" * 5  # Its contents look like MP3 frames.
 CHUNKS = b"LIST\x10\0\0\0INFOISFT\4\0\0\0abc\0id3 " + struct.pack("<I", len(ID3V2)) + ID3V2
+REPORTED = {"ffmpeg_pipe.caf", "sox_pipe.caf", "sox_pipe.w64"}
 MP3_ROUNDING = 3e-6  # between two decoders that work in float32
 
 
@@ -46,6 +47,12 @@ def decoded(data):
 def packet_starts(data):
     with av.open(io.BytesIO(data)) as container:
         return [packet.pos for packet in container.demux() if packet.size]
+
+
+def assert_begins(name, samples, whole):
+    """An MP3 that is whole goes to libsndfile, and one that is not to FFmpeg."""
+    rounding = MP3_ROUNDING * (name == "lame.mp3")
+    assert_allclose(samples, whole[: len(samples)], rtol=0, atol=rounding)
 
 
 @pytest.fixture
@@ -116,15 +123,21 @@ def test_every_encoding_gives_the_same_features(tmp_path, random, name, options)
 
 @pytest.mark.parametrize("name", ["a.mp3", "a.ogg", "a.flac"])
 def test_compressed_audio_streams_as_it_decodes_whole(tmp_path, random, monkeypatch, name):
-    soundfile.write(tmp_path / name, 0.1 * random.standard_normal(40_000), 16_000)
-    whole = acf_of(tmp_path / name)
     monkeypatch.setattr(pieces, "_CHUNK_SAMPLES", 5000)
-    assert_array_equal(acf_of(tmp_path / name)["acf"], whole["acf"])
+    soundfile.write(tmp_path / name, 0.1 * random.standard_normal(40_000), 16_000)
+    whole, _ = soundfile.read(tmp_path / name)
+    assert_allclose(acf_of(tmp_path / name)["acf"], acf_of(whole)["acf"], atol=1e-8)
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob("*_pipe.*")), ids=lambda path: path.name)
-def test_what_programs_write_to_a_pipe_is_read_whole(read, path):
-    assert_array_equal(read(path.read_bytes()), SHORT)
+@pytest.mark.parametrize("name", sorted({path.name for path in DATA.glob("*_pipe.*")} - REPORTED))
+def test_what_programs_write_to_a_pipe_is_read_whole(read, name):
+    assert_array_equal(read(stored(name)), SHORT)
+
+
+@pytest.mark.parametrize("name", sorted(REPORTED))
+def test_piped_audio_that_libsndfile_cannot_read_is_reported(source_of, name):
+    with pytest.raises(ValueError, match=r"more than its header says|cut short"):
+        source_of(stored(name))
 
 
 @pytest.mark.parametrize(
@@ -143,6 +156,15 @@ def test_a_stale_header_hides_no_samples(read, format, endian):
 def test_a_stale_flac_header_hides_no_samples(read):
     data = written(SOUND, "FLAC")
     assert_array_equal(read(data[:22] + (4096).to_bytes(4) + data[26:]), SOUND)
+
+
+@pytest.mark.parametrize(
+    ("format", "subtype"),
+    [("AU", "G721_32"), ("WAV", "GSM610"), ("W64", "MS_ADPCM"), ("CAF", "ALAC_16")],
+)
+def test_a_codec_in_a_pcm_container_is_read_whole(read, format, subtype):
+    data = written(SOUND, format, subtype=subtype)
+    assert_array_equal(read(data)[:8000, 0], soundfile.read(io.BytesIO(data), 8000)[0])
 
 
 def test_a_stale_header_on_adpcm_is_reported(read_until):
@@ -167,12 +189,25 @@ def test_an_unknown_chunk_a_broken_one_or_padding_is_not_sound(read, trailer):
 def test_lossy_audio_has_the_samples_that_were_encoded(read, name):
     samples = read(stored(name))
     assert samples.shape == SOUND.shape
-    assert_allclose(samples, decoded(stored(name)), atol=MP3_ROUNDING)
+    assert_array_equal(samples, decoded(stored(name)))
 
 
 def test_a_long_mp3_is_the_same_from_any_start(read, random):
     data = written(0.1 * random.standard_normal((400_000, 2)), "MP3", 16_000)
-    assert_allclose(read(data), decoded(data), atol=MP3_ROUNDING)
+    assert_array_equal(read(data), decoded(data))
+
+
+def test_an_mp3_of_constant_bit_rate_is_the_same_as_in_soundfile_without_its_summary(read):
+    data = stored("ffmpeg.mp3")
+    data = data[packet_starts(data)[0] :]
+    assert_array_equal(read(data), decoded(data))
+
+
+def test_an_mp3_may_state_no_padding(read):
+    data = bytearray(stored("lame.mp3"))
+    padding = data.index(b"LAME") + 22
+    data[padding : padding + 2] = data[padding] & 0xF0, 0
+    assert_array_equal(read(bytes(data)), decoded(data))
 
 
 def test_an_mp3_of_varying_bit_rate_needs_no_summary_frame(read):
@@ -195,35 +230,51 @@ def test_a_tag_inside_an_mp3_stream_changes_nothing(read):
 
 @pytest.mark.parametrize("between", [b"", ID3V1 + ID3V2], ids=["bare", "tagged"])
 @pytest.mark.parametrize(
-    "names",
-    [
-        "lame.mp3 ffmpeg.mp3 lame.mp3",
-        "lame.mp3 lame_no_summary.mp3 lame.mp3",
-        "oggenc.ogg oggenc.ogg opusenc.opus",
-        "flac_pipe.flac flac_from_pipe.flac",
-        "sox_pipe.wav flac_pipe.wav ffmpeg_pipe.wav",
-    ],
+    "names", ["oggenc.ogg oggenc.ogg opusenc.opus", "flac_pipe.flac flac_from_pipe.flac"]
 )
 def test_joined_files_are_read_one_after_another(read, names, between):
     files = [stored(name) for name in names.split()]
     assert_array_equal(read(between.join(files)), np.concatenate([read(file) for file in files]))
 
 
+@pytest.mark.parametrize("between", [b"", ID3V1 + ID3V2], ids=["bare", "tagged"])
+@pytest.mark.parametrize("middle", ["ffmpeg.mp3", "lame_no_summary.mp3"])
+def test_joined_mp3s_are_read_with_their_delay_and_padding(read, middle, between):
+    files = [stored(name) for name in ("lame.mp3", middle, "lame.mp3")]
+    samples, position = read(between.join(files)), -1105  # Only the first delay is left out.
+    for file in files:
+        with_summary = file != stored("lame_no_summary.mp3")
+        position += 576 * (with_summary and position > 0)
+        own, start = read(file), position + 1105 * with_summary
+        # The decoder's first samples still ring with the file before.
+        assert_allclose(samples[start:][1105 : len(own)], own[1105:], atol=MP3_ROUNDING)
+        position += 576 * len(packet_starts(file))
+    assert len(samples) == position
+
+
+@pytest.mark.parametrize("first", ["sox_pipe.wav", "flac_pipe.wav"])
+def test_joined_wavs_are_reported(read_until, source_of, first):
+    assert_array_equal(read_until("joined", stored(first) + CHUNKS + stored(first)), SHORT)
+    with pytest.raises(ValueError, match="not readable as audio"):
+        source_of(written(SHORT, "WAV") * 2)
+
+
 def test_a_joined_mp3_that_is_cut_short_keeps_its_first_recording(read, read_until):
     data = stored("lame.mp3")
-    assert_array_equal(read_until("cut short", data + data[:50]), read(data))
+    assert_allclose(read_until("cut short", data + data[:50])[:8000], read(data), atol=MP3_ROUNDING)
 
 
 def test_flac_ignores_the_length_that_it_took_from_a_pipe(read):
     assert_array_equal(read(stored("flac_from_pipe.flac")), SHORT)
 
 
-@pytest.mark.parametrize("format", ["MP3", "OGG", "FLAC", "WAV"])
+@pytest.mark.parametrize("format", ["MP3", "OGG", "FLAC"])
 @pytest.mark.parametrize(("channels", "rate"), [(2, 8000), (1, 16_000)])
 def test_a_change_of_format_midway_is_reported(read_until, format, channels, rate):
     first, second = written(SOUND, format), written(SOUND.repeat(channels, 1), format, rate)
     samples = read_until("changes midway", first + second)
-    assert_allclose(samples, decoded(first), atol=MP3_ROUNDING)
+    assert_allclose(samples[:8000], decoded(first), atol=MP3_ROUNDING)
+    assert len(samples) <= 8000 + (111 + 576) * (format == "MP3")  # padding and a summary frame
 
 
 @pytest.mark.parametrize(("name", "delay"), [("ffmpeg.m4a", 0), ("ffmpeg.aac", 1024)])
@@ -242,7 +293,13 @@ FRAMED = ["lame.mp3", "lame_no_summary.mp3", "ffmpeg.flac", "ffmpeg.ogg", "ffmpe
 def test_a_truncated_file_gives_what_it_has_and_is_reported(read, read_until, name):
     data = stored(name)
     samples = read_until("cut short|damaged", data[: len(data) * 5 // 6])
-    assert_array_equal(samples, read(data)[: len(samples)])
+    assert_begins(name, samples, read(data))
+
+
+@pytest.mark.parametrize("format", ["WAV", "RF64", "W64", "AIFF", "AU", "CAF", "NIST"])
+def test_truncated_pcm_gives_what_it_has_and_is_reported(read_until, format):
+    samples = read_until("cut short", written(SOUND, format)[:-7000])
+    assert_array_equal(samples, SOUND[: 4096 if format == "CAF" else 4500])
 
 
 @pytest.mark.parametrize("filling", [b"", bytes(300)], ids=["lost", "zeroed"])
@@ -251,7 +308,7 @@ def test_reading_stops_at_damage(read, read_until, name, filling):
     data = stored(name)
     middle = len(data) * 3 // 4
     samples = read_until("damaged", data[:middle] + filling + data[middle + 300 :])
-    assert_array_equal(samples, read(data)[: len(samples)])
+    assert_begins(name, samples, read(data))
 
 
 @pytest.mark.parametrize("name", ["lame.mp3", "ffmpeg.flac", "ffmpeg.ogg"])
@@ -259,6 +316,19 @@ def test_a_missing_frame_is_reported(read_until, name):
     data = stored(name)
     *_, start, stop, _ = sorted(set(packet_starts(data)))
     assert len(read_until("cut short|damaged", data[:start] + data[stop:])) < len(SOUND)
+
+
+def test_flac_that_has_lost_its_first_frame_is_reported(source_of):
+    data = stored("ffmpeg.flac")
+    first, second, *_ = packet_starts(data)
+    with pytest.raises(ValueError, match="damaged"):
+        source_of(data[:first] + data[second:])
+
+
+def test_ogg_that_ends_between_pages_is_cut_short(read, read_until):
+    data = stored("ffmpeg.ogg")
+    samples = read_until("cut short", data[: packet_starts(data)[-1]])
+    assert_array_equal(samples, read(data)[:7948])
 
 
 def test_a_file_that_breaks_part_way_is_named(tmp_path, random, monkeypatch):

@@ -14,19 +14,23 @@ CHANGES = "its sample rate or channel count changes midway; split the file there
 class Recording(NamedTuple):
     """Sound that one decoder reads from end to end. It holds no file open."""
 
-    samples: int
-    channels: int
-    rate: int
-    # It takes the most samples worth reading at once, and the sample to start from.
-    blocks: Callable[[int, int], Chunks]
+    samples: int = 0
+    channels: int = 0
+    rate: int = 0
+    # It takes the most samples worth reading at once, and the sample to seek.
+    blocks: Callable[[int, int], Chunks] = lambda size, start: iter(())
+    seekable: bool = False
+    fault: str = ""  # what ends it
 
-
-def between(blocks: Chunks, start: int, stop: int) -> Chunks:
-    """The samples in this range. Fewer than that is an error."""
-    reached = 0
-    for block in blocks:
-        if reached + len(block) > start:
-            yield block[max(start - reached, 0) : stop - reached]
-        if (reached := reached + len(block)) >= stop:
-            return
-    raise ValueError(CUT_SHORT)
+    def read(self, size: int, start: int) -> Chunks:
+        """Its samples from this one on, and then its fault as an error."""
+        reached = start if self.seekable or start >= self.samples else 0
+        blocks = self.blocks(size, reached)
+        while reached < self.samples:
+            if (block := next(blocks, None)) is None or not len(block):
+                raise ValueError(self.fault or CUT_SHORT)
+            if reached + len(block) > start:
+                yield block[max(start - reached, 0) : self.samples - reached]
+            reached += len(block)
+        if self.fault:
+            raise ValueError(self.fault)
