@@ -12,7 +12,8 @@ from jaxacf.signals.sources import Source
 from jaxacf.signals.tabular.cells import is_gap, numbers
 from jaxacf.signals.tabular.clocks import clocks_in, clocks_of
 from jaxacf.signals.tabular.columns import Column, choose_columns, columns_of
-from jaxacf.signals.tabular.order import Plan, Series, arrange
+from jaxacf.signals.tabular.order import Series, arrange
+from jaxacf.signals.tabular.plan import Plan
 from jaxacf.signals.tabular.table import Table
 
 _STEP_UNITS = {"year": 12 * MONTH, "month": MONTH, "day": DAY}
