@@ -1,5 +1,6 @@
 """Series that come as masked arrays or as pandas and Polars objects, neither being imported."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,21 @@ from jaxtyping import Float
 
 from jaxacf.numerics.time_grid import UnevenTimesError, find_grid
 
+_ISO_DATE = r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?"
+_TIME_NAMES = ("t", "time", "Time", "year", "Year")
 _AS_THEY_STAND = "pass its .to_numpy() to take the samples as they stand"
 
 
 def is_frame(values: Any) -> bool:
     """Whether this is a table of named columns."""
+    if hasattr(type(values), "collect"):
+        raise ValueError("a lazy frame has no rows yet; pass its .collect()")
     return hasattr(type(values), "columns")
 
 
 def has_time_index(values: Any) -> bool:
-    """Whether this is a pandas object whose rows are labelled with dates, periods or durations."""
-    if not hasattr(type(values), "iloc"):
-        return False
-    return values.index.dtype.kind in "Mm" or hasattr(values.index, "to_timestamp")
+    """Whether this is a pandas object whose rows are labelled with times."""
+    return hasattr(type(values), "iloc") and _time_level(values.index) is not None
 
 
 def has_masks(values: Any) -> bool:
@@ -44,23 +47,45 @@ def plain_series(values: Any, name: str, *, gaps: bool) -> Any:
     if not (is_frame(values) or hasattr(type(values), "iloc")):
         return values
     samples = np.asarray(values).reshape(-1)
-    return _in_time_order(samples, values.index, name, gaps) if has_time_index(values) else samples
+    return (
+        _in_time_order(samples, _time_level(values.index), name, gaps)
+        if has_time_index(values)
+        else samples
+    )
 
 
 def _is_nested(values: Any) -> bool:
     return isinstance(values, list | tuple) and bool(values) and hasattr(values[0], "__len__")
 
 
+def _time_level(index: Any) -> Any:
+    """The index, or its level, that holds dates, periods or durations, or is named as a time."""
+    for level in map(index.get_level_values, range(index.nlevels)):
+        kind = level.inferred_type
+        spelled = kind == "string" and re.fullmatch(_ISO_DATE, str(level[0]))
+        named = index.nlevels == 1 and level.dtype.kind in "iuf" and level.name in _TIME_NAMES
+        if kind.startswith(("date", "period", "timedelta")) or spelled or named:
+            return level
+    return None
+
+
+def _seconds(level: Any) -> Float[np.ndarray, " rows"]:
+    if level.dtype.kind in "iuf":
+        return level.to_numpy(float)
+    stamps = level.to_timestamp() if hasattr(level, "to_timestamp") else level
+    stamps = np.array(stamps, "datetime64") if level.inferred_type == "string" else stamps
+    return np.asarray(stamps - stamps.min(), "timedelta64") / np.timedelta64(1, "s")
+
+
 def _in_time_order(
     samples: Float[np.ndarray, " rows"], index: Any, name: str, gaps: bool
 ) -> Float[np.ndarray, " time"]:
-    stamps = index.to_timestamp() if hasattr(index, "to_timestamp") else index
-    times = np.asarray((stamps - stamps.min()).total_seconds())
+    times = _seconds(index)
     if np.isnan(times).any():
         raise ValueError(f"a time in the index of {name} is missing; {_AS_THEY_STAND}")
     order = np.argsort(times, kind="stable")
     try:
-        grid = find_grid([(times[order], order + 1)], in_seconds=True)
+        grid = find_grid([(times[order], order + 1)], in_seconds=index.dtype.kind not in "iuf")
     except UnevenTimesError as error:
         raise ValueError(
             f"the time {index[error.row - 1]} in row {error.row} of {name} {error}; "

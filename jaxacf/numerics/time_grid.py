@@ -68,11 +68,12 @@ def find_grid(batches: Iterable[Times], *, in_seconds: bool) -> Grid:
         step = _usual_step(lengths, in_seconds) if math.isnan(step) else step
         counts = np.rint(lengths / step).clip(1, 2**40)
         errors = abs(lengths / step - counts)
-        if (off := ~(errors <= np.maximum(_JITTER, _JITTER_PER_STEP * counts))).any():
+        off = ~(errors <= np.maximum(_JITTER, _JITTER_PER_STEP * counts))
+        # Coarsely rounded times take uneven steps, but stay close to a straight line.
+        if off.any() and not (counts.max() == 1 and spread_about_line(times) < 2 * _JITTER * step):
             at = int(off.argmax())
-            raise UnevenTimesError(
-                numbers[at + 1], f"comes {lengths[at] / step:.2g} usual steps after the one before"
-            )
+            fault = f"comes {lengths[at] / step:.2g} usual steps after the one before"
+            raise UnevenTimesError(numbers[at + 1], fault)
         wobble = max(wobble, errors[counts == 1].max(initial=0))
         longest = max(longest, (counts.max(), numbers[counts.argmax() + 1]))
         positions = reached + np.cumsum(np.r_[0, counts]).astype(int)
@@ -92,6 +93,12 @@ def find_grid(batches: Iterable[Times], *, in_seconds: bool) -> Grid:
     step = step if in_seconds and step % MONTH == 0 else measured
     grid = Grid(rows, step, np.concatenate(breaks), np.concatenate(skipped))
     return _without_weekends(grid) if in_seconds and abs(step / DAY - 1) < _DRIFT else grid
+
+
+def spread_about_line(values: Float[np.ndarray, " rows"]) -> float:
+    """The range of their distances from the straight line that fits them best."""
+    rows, values = np.linspace(-1, 1, len(values)), values - values[0]
+    return float(np.ptp(values - rows * (rows @ values) / (rows @ rows)))
 
 
 def _check_rising(lengths: Float[np.ndarray, " steps"], numbers: Int[np.ndarray, " rows"]) -> None:

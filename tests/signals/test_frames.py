@@ -39,7 +39,18 @@ def test_extract_reads_a_frame_as_a_table(library, random):
 
 
 @pytest.mark.parametrize(
-    "index", [DAYS, DAYS.to_period("D"), DAYS.tz_localize("Asia/Tokyo"), DAYS - DAYS[0]]
+    "index",
+    [
+        DAYS,
+        DAYS.to_period("D"),
+        DAYS.tz_localize("Asia/Tokyo"),
+        DAYS - DAYS[0],
+        pd.Index(DAYS.date),
+        DAYS.astype(str),
+        DAYS.astype("timestamp[us][pyarrow]"),
+        pd.RangeIndex(1700, 1956, name="year"),
+        pd.MultiIndex.from_product([["north"], DAYS]),
+    ],
 )
 def test_an_index_of_times_orders_the_samples_and_shows_the_gaps(index):
     series, gapped = pd.Series(X[:, 0], index), np.where(np.arange(256) == 70, np.nan, X[:, 0])
@@ -106,3 +117,9 @@ def test_signal_picks_an_array_s_channels_by_position():
     assert_array_equal(acf(X, time_axis=0, signal=[2, 1]), acf(X[:, ::-1], time_axis=0))
     with pytest.raises(ValueError, match="no channel is named 'b'"):
         acf(X, time_axis=0, signal="b")
+
+
+def test_a_lazy_frame_is_refused():
+    for function in (acf, logpdf):
+        with pytest.raises(ValueError, match="collect"):
+            function(pl.DataFrame(X).lazy())

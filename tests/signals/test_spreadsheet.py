@@ -44,6 +44,11 @@ def test_an_error_in_a_cell_is_named_with_its_row(book, read):
     assert_array_equal(read(book(data=[["x"], [1.5], ["#N/A"], [], [2]])), [1.5, np.nan, np.nan, 2])
 
 
+def test_durations_run_past_a_day(book, source):
+    rows = [[timedelta(hours=hour), value] for hour, value in enumerate(X)]
+    assert source(book(data=rows)).sample_rate == pytest.approx(1 / 3600)
+
+
 def test_a_damaged_workbook_is_named(book, read):
     path = book(data=[[value] for value in X])
     path.write_bytes(path.read_bytes()[:2000])

@@ -42,6 +42,12 @@ def dates(step, form=None, start="1995-11-20", **options):
         ({"when": dates("D", "%A, %B %d, %Y")}, DAY),
         ({"when": dates("D", "%d-%b-%y")}, DAY),
         ({"date": dates("D", "%Y%m%d")}, DAY),
+        ({"date": dates("D", "%d%b%Y")}, DAY),
+        ({"month": dates("MS", "%Y %b")}, MONTH),
+        ({"TIMESTAMP_START": dates("30min", "%Y%m%d%H%M")}, 1800),
+        ({"timeMs": 4 * np.arange(400)}, 0.004),
+        ({"time": 4 * np.arange(400)}, np.nan),
+        ({"Time (Myr)": np.arange(400) / 8}, np.nan),
         ({"date": dates("D", tz="Europe/Paris")}, DAY),
         ({"date": 35_000 + np.arange(400)}, DAY),
         ({"date": dates("B")}, DAY),
@@ -105,10 +111,8 @@ def test_a_given_rate_comes_before_that_of_the_times(source):
 def test_dates_that_read_two_ways_give_their_samples_but_no_rate(source):
     found = source(text_of(slice(12), date=dates("MS", "%d/%m/%Y", start="2024-01-01")))
     assert (found.samples, np.isnan(found.sample_rate)) == (12, True)
-    with pytest.raises(ValueError, match="day or the month first"):
-        source(
-            "date,x\n" + "".join(f"{d}/{m}/24,{d * m % 5}.5\n" for d, m in [(1, 2), (2, 1), (3, 3)])
-        )
+    with pytest.raises(ValueError, match="several ways"):
+        source(text_of(np.r_[60:120, 0:50], date=dates("D", "%d/%m/%y", start="2024-01-01")))
 
 
 STEPS = np.random.default_rng(2).exponential(size=400)
@@ -123,6 +127,9 @@ STEPS = np.random.default_rng(2).exponential(size=400)
         (np.r_[0:200, 200 + 1.25 * np.arange(200)], "where the step changes"),
         (np.r_[0:399, 10**12], "row 401 of time follows a gap of"),
         (np.r_[0:100, np.nan, 101:400], "row 102 of time cannot be read"),
+        (dates("s", "1%H%M%S"), "'1000000' in row 2 of time cannot be read"),
+        (dates("MS", "%Y.%m"), "'1995.12' in row 2 of time cannot be read"),
+        (dates("MS", "%b-%y", start="1920-01-01"), "'Jan-39' in row 230"),
         ([f"{day}. Mai {2000 + n}" for n, day in enumerate([1] * 400)], "'1. Mai 2000' in row 2"),
     ],
 )
@@ -130,6 +137,47 @@ def test_repeated_or_irregular_times_are_refused_with_the_row(read, times, cause
     with pytest.raises(ValueError, match=f"{cause}.*--ignore-time"):
         read(text_of(time=times))
     assert_array_equal(read(text_of(time=times), ignore_time=True), X)
+
+
+@pytest.mark.parametrize("form", ["%y-%m-%d", "%d-%m-%y"])
+def test_short_years_are_where_the_gaps_and_the_order_show(read, form):
+    days = dates("D", form, "2021-01-01")
+    assert_array_equal(read(text_of(days[:120].argsort(), date=days)), X[:120])
+    assert_array_equal(read(text_of(KEPT[:117], date=days)), GAPPED[:120])
+
+
+@pytest.mark.parametrize(("rate", "decimals"), [(8000, 4), (60, 2), (1 / 1.2, 0)])
+def test_rounding_that_looks_like_regular_gaps_needs_the_rate(read, rate, decimals):
+    text = text_of(seconds=(np.arange(400) / rate).round(decimals))
+    with pytest.raises(ValueError, match=r"may be rounded.*--sample-rate"):
+        read(text)
+    assert_array_equal(read(text, sample_rate=rate), X)
+    assert len(read(text, sample_rate=10**decimals)) == round(399 / rate * 10**decimals) + 1
+
+
+def test_coarsely_rounded_times_are_even(source):
+    found = source(text_of(time=(np.arange(400) / 512).round(3)))
+    assert (found.samples, found.sample_rate) == (400, pytest.approx(512, rel=2e-3))
+
+
+def test_a_signal_takes_the_times_just_before_it_and_not_a_temperature(source, read):
+    text = text_of(**{"time 1": np.arange(400) / 10, "y": -X, "time 2": np.arange(400) / 50})
+    assert [source(text, signal=name).sample_rate for name in "yx"] == [10, 50]
+    assert_array_equal(read(text_of(T=X + 20), signal="x"), X)
+
+
+def test_each_tdms_group_has_its_own_times(tmp_path, source, read):
+    stamps = dates("20ms").to_numpy()[KEPT]
+    groups = {"a": stamps, "b": KEPT / 500}
+    with TdmsWriter(tmp_path / "a.tdms") as writer:
+        for group, times in groups.items():
+            signal = ChannelObject(group, "x", X[KEPT], {"wf_increment": 1.0})
+            writer.write_segment([ChannelObject(group, "Time", times), signal])
+    for name, rate in [("a/x", 50), ("b/x", 500)]:
+        assert_array_equal(read(tmp_path / "a.tdms", signal=name), GAPPED)
+        assert source(tmp_path / "a.tdms", signal=name).sample_rate == rate
+    with pytest.raises(ValueError, match="has its own times"):
+        read(tmp_path / "a.tdms")
 
 
 def test_the_time_can_be_named(read):

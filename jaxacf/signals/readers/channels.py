@@ -35,7 +35,7 @@ class Channel:
     group: str = ""
     measured: bool = True  # False for flags and the like, which are read only if named
     fault: str = ""  # why it cannot be read
-    # Its first values, where they might show that it counts time.
+    # Its first values, unless its rate is known. They may show that it counts time.
     first_values: Callable[[], Float[np.ndarray, " time"]] | None = None
 
     @property
@@ -88,16 +88,21 @@ def open_channels(
 
     first = channels[chosen[0]]
     rate = _tidy(first.rate) or reading.given_rate or math.nan
-    # Only a signal that has no rate of its own needs the times in its group.
     fitting = [
         Candidate(index + 1, [channel.name])
         for index, channel in enumerate(channels)
-        if index not in chosen and channel.first_values and not (first.rate or cut_short)
+        if index not in chosen and channel.first_values and not cut_short
         if (channel.group, channel.samples) == (first.group, samples)
     ]
     times = [candidate for candidate in fitting if candidate.is_named(TIME_NAME)]
     if not (fitting and (others := companions(fitting, times, "channel", reading))):
         return [source_of(chosen)]
+    if any(channels[index].group != first.group for index in chosen):
+        raise ValueError(
+            f"group {first.group} has its own times; choose one group's channels with --signal "
+            f"(signal=), from {listed(in_full)}"
+        )
+    rate = reading.given_rate or math.nan
     from jaxacf.signals.tabular.beside import open_with_times
 
     whole = source_of(chosen + [other.position - 1 for other in others])

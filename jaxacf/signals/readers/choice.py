@@ -43,8 +43,9 @@ class Candidate:
         return [name.casefold().replace("_", " ").strip() for name in own]
 
     def is_named(self, pattern: re.Pattern[str]) -> bool:
-        """Whether its name or unit starts with this."""
-        return any(map(pattern.match, self.words))
+        """Whether its name or unit starts with this. T is a time only if it moves like one."""
+        temperature = self.headings[-1:] == ["T"] and not self.steps_evenly
+        return not temperature and any(map(pattern.match, self.words))
 
     @property
     def counts_time(self) -> bool:

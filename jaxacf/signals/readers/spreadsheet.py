@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -69,4 +70,6 @@ def _rows(path: Path, index: int) -> Iterator[Rows]:
 
 
 def _as_text(cell: Any) -> str:
+    if isinstance(cell, timedelta):
+        return f"{cell.days} days {cell - timedelta(cell.days)}"
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -61,7 +61,7 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
             step = max(_BLOCK_SAMPLES // len(chosen), _longest_write(tdms, chosen))
             for first in range(start, stop, step):
                 with _quietly():
-                    block = [one.read_data(first, min(step, stop - first)) for one in chosen]
+                    block = [_read(one, first, min(step, stop - first)) for one in chosen]
                 yield block
 
     with _opened(path) as (tdms, stored):
@@ -75,6 +75,12 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
             raise ValueError(CUT_SHORT) if cut_short else error from None
 
 
+def _read(channel: TdmsChannel, first: int, count: int) -> np.ndarray:
+    """Time stamps come as seconds."""
+    values = channel.read_data(first, count)
+    return values.seconds + values.second_fractions / 2**64 if values.dtype.names else values
+
+
 def _longest_write(tdms: TdmsFile, channels: list[TdmsChannel]) -> int:
     """npTDMS loads all that was written at once to give any of it, so less is never asked for."""
     paths = {channel.path for channel in channels}
@@ -85,7 +91,7 @@ def _longest_write(tdms: TdmsFile, channels: list[TdmsChannel]) -> int:
 def _channel(channel: TdmsChannel) -> Channel:
     def first_values() -> np.ndarray:
         with _quietly():
-            return channel.read_data(0, TIME_CHECKED).astype(float)
+            return _read(channel, 0, TIME_CHECKED).astype(float)
 
     # Where npTDMS does not know a kind of scale, it only logs so, and gives the raw values.
     with _quietly() as complaints:
@@ -99,7 +105,8 @@ def _channel(channel: TdmsChannel) -> Channel:
         channel.group_name,
         measured=kind in "iufc",
         fault=fault if kind in "iufb" else "does not hold real numbers",
-        first_values=first_values if rate is None and kind in "iuf" else None,
+        # LabVIEW writes a step of 1 where it was given none.
+        first_values=first_values if rate in (None, 1) and kind in "iufM" else None,
     )
 
 

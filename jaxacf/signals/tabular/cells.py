@@ -15,7 +15,8 @@ from jaxacf.signals.sources import ExplainedError
 NUMBER = r"(?i)^[-+\x{2212}]?((\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|inf|infinity)$"
 GAP = r"(?i)^([-+]?nan(\(ind\))?|na|#?n/a|<na>|null|none|)$"
 GROUPED = r"^[-+]?\d{1,3}([\pZ,.']\d{3})+([.,]\d*)?$"
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"
+_HUNDREDS = r"^[-+]?[1-9]\d\d$"
 _NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 
 
@@ -59,6 +60,8 @@ class Spelling:
     reading: Reading
     has_number: bool = False
     has_point: bool = False
+    decimal_point: bool = False  # whether some point cannot be a thousands separator
+    has_hundreds: bool = False
     first_comma: str | None = None
     decimal_comma: bool = False  # whether some comma cannot be a thousands separator
 
@@ -74,7 +77,11 @@ class Spelling:
                 raise self._not_a_number(unread[at : at + 1], rows[lacking][at])
             cells = cells.filter(~lacking)
         if is_text(cells):
-            self.has_point = self.has_point or pc.any(pc.match_substring(cells, ".")).as_py()
+            if not self.decimal_point and len(
+                points := cells.filter(pc.match_substring(cells, "."))
+            ):
+                self.has_point, self.decimal_point = True, not matches(points, _THOUSANDS).all()
+                self.has_hundreds |= bool(matches(cells, _HUNDREDS).any())
             if len(commas := cells.filter(pc.match_substring(cells, ","))):
                 self.first_comma = self.first_comma or commas[0].as_py()
                 self.decimal_comma = self.decimal_comma or not matches(commas, _THOUSANDS).all()
@@ -88,6 +95,11 @@ class Spelling:
             raise ExplainedError(
                 f"{self.name} has numbers with points where the decimal mark may be a comma; "
                 "save it with one decimal mark and no thousands separators"
+            )
+        if self.has_hundreds and not self.decimal_point and decimal is None:
+            raise ExplainedError(
+                f"the points in {self.name} may separate thousands; remove them, "
+                'or pass --decimal . (decimal=".") if they are decimal marks'
             )
         if self.first_comma and not (decimal == "," or (self.decimal_comma and decimal is None)):
             raise ExplainedError(

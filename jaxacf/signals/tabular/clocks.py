@@ -16,6 +16,7 @@ from jaxacf.signals.tabular.columns import Column
 from jaxacf.signals.tabular.dates import TIME_OF_DAY, seconds
 
 _UNITS = {
+    r"ps|picos(econds?)?": 1e-12,
     r"ns|nanos(econds?)?": 1e-9,
     "[u\N{GREEK SMALL LETTER MU}]s(ec)?|micros(econds?)?": 1e-6,
     r"ms(ec)?|millis(econds?)?": 1e-3,
@@ -84,11 +85,11 @@ def clocks_of(columns: list[Column], lone: bool) -> list[list[Clock]]:
     """
     head = {column.position: column.cells for column in columns}
     # A date that is the same in every row only says when the recording was made.
-    if found := [ways for ways in _named_clocks(columns) if _varies(ways[0].times(head))]:
+    if found := [ways for ways in _named_clocks(columns) if not _is_fixed(ways[0].times(head))]:
         return found
     for column in columns:
         if column.is_named(TIME_NAME) and not column.date_formats and _spells_times(column):
-            return [[Clock((Term(column.position, column.name),))]]  # to be refused, with its row
+            return [[_unread(column)]]
     for column in (column for column in columns if column.numeric):
         likely = column.steps_evenly or (column.position == 1 and not lone)
         if _varies(column.values) if column.is_named(INDEX_NAME) else likely and _rises(column):
@@ -103,14 +104,15 @@ def clocks_in(column: Column) -> list[Clock]:
 
 
 def _named_clocks(columns: list[Column]) -> Iterator[list[Clock]]:
-    def field(names: str, **unit: Any) -> tuple[Term, ...]:
+    def field(names: str, most: float = np.inf, **unit: Any) -> tuple[Term, ...]:
         named = (c for c in columns if c.is_named(re.compile(f"({names})$")) and not c.date_formats)
-        known = (c for c in named if not np.isnan(_counts(c.cells)).all())
+        known = (c for c in named if np.fmax.reduce(_counts(c.cells), initial=np.nan) <= most)
         return tuple(Term(column.position, column.name, **unit) for column in known)[:1]
 
     dated = {column: clocks_in(column) for column in columns if column.date_formats}
     dates = {column: ways for column, ways in dated.items() if not ways[0].wraps}
-    parts = field("hour|hr", seconds=3600), field("minute", seconds=60), field("second")
+    hour = field("hour|hr", most=24, seconds=3600)
+    parts = hour, field("minute", seconds=60), field("second")
     hours = next((ways[0].terms for ways in dated.values() if ways[0].wraps), None)
     hours = hours or sum(takewhile(bool, parts), ())
     for column, ways in dates.items():
@@ -143,21 +145,40 @@ def _rises(column: Column) -> bool:
 
 def _counted(column: Column) -> Clock:
     """A column of numbers, in the unit that its heading gives."""
-    words = re.findall(r"[^\W\d]+", " ".join(column.words))[::-1]
-    for word in words:
+    term, heading = Term(column.position, column.name), " ".join(column.words)
+    for word in re.findall(r"[^\W\d]+", heading.removeprefix("time"))[::-1]:
         for spellings, unit in _UNITS.items():
             if re.fullmatch(spellings, word):
-                return Clock((Term(column.position, column.name, seconds=unit),))
+                return Clock((term._replace(seconds=unit),))
     values = column.values[np.isfinite(column.values)]
-    counts = (values % 1 == 0).all() and (abs(np.diff(values)) == 1).any()
-    timed = not counts and (column.is_named(TIME_NAME) or not column.headings)
-    # Unix times of this era are told apart by their size.
     size = np.median(values) if len(values) else 0
-    unit = next((unit for unit in (1e-3, 1e-6, 1e-9) if 5e8 < size * unit < 5e9), 1.0)
-    if words == ["date"]:  # a spreadsheet's day numbers, or decimal years
-        unit = DAY if 1e4 < size < 1e5 else 12 * MONTH if 1e3 < size < 3e3 else unit
-    term = Term(column.position, column.name, seconds=unit)
-    return Clock((term,), in_seconds=timed or unit != 1, unit_assumed=timed and unit == 1)
+    timed = column.is_named(TIME_NAME)
+    if timed and _packs_digits(column):
+        return _unread(column)
+    # Unix times of this era are known by their size, and so are day numbers and decimal years.
+    sizes = {unit: (5e8 / unit, 5e9 / unit) for unit in (1, 1e-3, 1e-6, 1e-9)}
+    sizes |= {DAY: (1e4, 1e5), 12 * MONTH: (1e3, 3e3)} if heading == "date" else {}
+    for unit in (unit for unit, (low, high) in sizes.items() if low < size < high):
+        return Clock((term._replace(seconds=unit),))
+    # Whole numbers may be in any unit, and so may those whose unit is not known here.
+    assumed = (timed or not heading) and (values % 1).any() and not re.search(r"[(\[]", heading)
+    return Clock((term,), in_seconds=bool(assumed), unit_assumed=bool(assumed))
+
+
+def _unread(column: Column) -> Clock:
+    """Times that cannot be read, which are refused with their first row."""
+    return Clock((Term(column.position, column.name, seconds=np.nan),))
+
+
+def _packs_digits(column: Column) -> bool:
+    """Whether its numbers spell times, and so jump, as from 1059 to 1100 or 2001.12 to 2002.01."""
+    values = column.values[np.isfinite(column.values)]
+    if column.words == ["date"] and ((values > 1e5) & (values < 5e8)).any():
+        return True
+    digits = values * (100 if (values % 1).any() else 1)
+    if len(np.unique(digits // 100)) < 2 or abs(digits - digits.round()).max() > 1e-6:
+        return False
+    return bool((digits.round() % 100).max() < 60 and np.median(abs(np.diff(digits))) <= 30)
 
 
 def _counts(cells: pa.Array) -> Float[np.ndarray, " rows"]:
@@ -177,6 +198,10 @@ def _month_starts(months: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " row
 
 def _varies(values: Float[np.ndarray, " rows"]) -> bool:
     return bool(np.fmin.reduce(values, initial=np.inf) < np.fmax.reduce(values, initial=-np.inf))
+
+
+def _is_fixed(times: Float[np.ndarray, " rows"]) -> bool:
+    return not (_varies(times) or np.isnan(times).all())
 
 
 def _spells_times(column: Column) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float
 
-from jaxacf.signals.readers.choice import Candidate, choose_signals, steps_evenly
+from jaxacf.signals.readers.choice import TIME_NAME, Candidate, choose_signals, steps_evenly
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import FEATURE_TABLE, NoSignalError
 from jaxacf.signals.tabular.cells import GROUPED, is_gap, is_text, matches, numbers
@@ -44,10 +44,12 @@ class Column(Candidate):
 
     @cached_property
     def date_formats(self) -> list[str]:
-        """The ways to read it as dates. Numbers are dates only like 20240131 or 202401."""
+        """The ways to read it as dates. Numbers are dates only like 202401 or 202401311430."""
         if self.numeric:
-            size = np.fmax.reduce(self.values) if self.is_named(_DATE_NAME) else 0
-            if not (1.5e7 < size < 2.2e7 or 1.5e5 < size < 2.2e5):
+            # The year is followed by this many digits.
+            digits = (2, 4, 8, 10) if self.is_named(_DATE_NAME) else (8, 10)
+            size = np.fmax.reduce(self.values) if self.is_named(TIME_NAME) else 0
+            if not any(1500 < size / 10**more < 2200 for more in digits):
                 return []
         return date_formats(self.filled)
 

@@ -16,7 +16,7 @@ TIME_OF_DAY = ""  # the format of a cell with no date
 _ISO = "%Y %m %d"
 _ELAPSED = r"(\d+) days?"  # as pandas writes a duration
 _FORMATS = (
-    *(_ISO, "%Y%m%d", "%Y %m", "%m %Y", "%Y %b %d", "%Y %b", "%b %Y", "%G w%V %u"),
+    *(_ISO, "%y %m %d", "%Y%m%d", "%Y %m", "%m %Y", "%Y %b %d", "%Y %b", "%b %Y", "%G w%V %u"),
     *(f"{day} {year}" for day in ("%d %m", "%m %d", "%d %b", "%b %d") for year in ("%Y", "%y")),
     _ELAPSED,
     TIME_OF_DAY,
@@ -26,17 +26,19 @@ _SPELLINGS = (
     (r"^([a-z]+)-(\d\d)$", r"1 \1 \2"),  # Excel's Jan-24 is a month.
     (r"[-/., ]+", " "),
     (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=[a-z]{3})[a-z]+|(?<=\d)(st|nd|rd|th)", ""),
-    (r"^(\d{4}) ?m?(\d\d)$", r"\1 \2"),
+    (r"(?<=\d)([a-z]{3})(?=\d)", r" \1 "),
+    (r"^(\d{4}) ?(?:m(\d)|m?(\d\d))$", r"\1 \2\3"),
     (r"^(\d{4}) ?w(\d\d?)$", r"\1 w\2 1"),
     (r"^q([1-4]) (\d{4})$", r"\2 q\1"),
     (r" ?q([1-4])$", lambda quarter: f" {3 * int(quarter[1])}"),
 )
 _PARTS = (
-    r"(?is)^(?P<date>.*?)[T ,_]*(?:(?P<hours>\d\d?):(?P<minutes>\d\d(?:[.,]\d+)?)"
+    r"(?is)^(?P<date>.*?)(?:(?:T|[ ,_]*)(?P<hours>\d\d?):(?P<minutes>\d\d(?:[.,]\d+)?)"
     r"(?::(?P<seconds>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
-_LAST_SHORT_YEAR = 2039  # "49" is 1949.
+_PACKED = r"^(\d{8})T?(\d\d)(\d\d)(\d\d)?$"  # a date and its time, with nothing between them
+_TURNING_YEAR = 2039  # "38" is 2038 and "40" is 1940. A series that runs through "39" is in doubt.
 _EPOCH = datetime(1970, 1, 1)
 _SAMPLED = 24  # cells, from which the format is told
 
@@ -86,7 +88,10 @@ def _iso_seconds(cells: pa.Array) -> Float[np.ndarray, " rows"] | None:
 
 def _split(cells: pa.Array) -> tuple[pa.Array, Float[np.ndarray, " rows"]]:
     """Each cell's date as text, and its time of day in UTC, or NaN if it has none."""
-    parts = pc.extract_regex(cells.cast(pa.string()).fill_null(""), _PARTS)
+    text = cells.cast(pa.string()).fill_null("")
+    if len(text) and re.match(_PACKED, text[0].as_py()):
+        text = pc.utf8_rtrim(pc.replace_substring_regex(text, _PACKED, r"\1 \2:\3:\4"), ":")
+    parts = pc.extract_regex(text, _PARTS)
 
     def has(name: str, pattern: str) -> np.ndarray:
         return np.asarray(pc.match_substring_regex(parts.field(name), pattern))
@@ -113,6 +118,8 @@ def _midnight(date: str, form: str) -> float:
         day = datetime.strptime(date, form)
     except ValueError:
         return np.nan
-    if "%y" in form and day.year > _LAST_SHORT_YEAR:
+    if "%y" in form and day.year >= _TURNING_YEAR:
+        if day.year == _TURNING_YEAR:
+            return np.nan
         day = day.replace(year=day.year - 100)
     return (day - _EPOCH).days * DAY

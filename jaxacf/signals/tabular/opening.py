@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from jaxacf.numerics.time_grid import DAY, MONTH
+from jaxacf.numerics.time_grid import DAY, MONTH, Grid, spread_about_line
 from jaxacf.signals.readers.choice import find
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Source
@@ -17,6 +17,7 @@ from jaxacf.signals.tabular.plan import Plan
 from jaxacf.signals.tabular.table import Table
 
 _STEP_UNITS = {"year": 12 * MONTH, "month": MONTH, "day": DAY}
+_REGULAR_GAPS = 8  # Fewer may be evenly spread by chance.
 _LABVIEW_STEP = "Delta_X"
 
 
@@ -28,6 +29,8 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
     rate, stated = _stated_rate(table, columns, reading)
     signals = [find(columns, wanted, table.noun) for wanted in reading.signal]
     others = [column for column in columns if column not in (*signals, *by, *stated)]
+    if signals:  # Where each signal has its own times, they stand just before it.
+        others.sort(key=lambda column: (signals[0].position - column.position) % len(columns))
     lone = not signals and sum(c.numeric and not c.counts_time for c in others) < 2
     clocks = [clocks_in(*time)] if time else clocks_of(others, lone)
     if not signals:
@@ -47,7 +50,29 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
     found = arrange(plan, [] if reading.ignore_time else clocks)
     if all(series.fault for series in found):
         raise ValueError(found[0].fault)
-    return [_source(name, table, series, rate) for series in found]
+    return [_source(name, table, _unless_rounded(series, rate), rate) for series in found]
+
+
+def _unless_rounded(series: Series, rate: float | None) -> Series:
+    """60 Hz written to two decimals looks like 100 Hz with gaps, so the rate has to be given."""
+    grid, clock = series.grid, series.plan.clock
+    if series.fault or not (clock and clock.in_seconds and len(grid.breaks) > _REGULAR_GAPS):
+        return series
+    runs = np.diff(grid.breaks, append=grid.rows)
+    throughout = runs.max() <= runs[1:-1].max() + 1 and (np.diff(grid.skipped) == 1).all()
+    regular = throughout and spread_about_line(grid.breaks[1:]) < 2
+    if not (regular and any(math.isclose(grid.step, 10.0**-digits) for digits in range(10))):
+        return series
+    fine, coarse = 1 / grid.step, (grid.rows - 1) / (grid.samples - 1) / grid.step
+    if rate is None:
+        raise ValueError(
+            f"the times in {clock.name} may be rounded, or may skip steps at regular intervals; "
+            f"give --sample-rate (sample_rate=), which is about {coarse:.5g} in the first case "
+            f"and {fine:g} in the second"
+        )
+    return (
+        series._replace(grid=Grid(grid.rows)) if abs(rate - coarse) < abs(rate - fine) else series
+    )
 
 
 def _label(signals: list[Column], others: list[Column]) -> int | None:
@@ -105,7 +130,7 @@ def _timing(noun: str, series: Series, step: float) -> str:
     if not math.isnan(step):
         words += ["taken as seconds"] * clock.unit_assumed
         words.append("every weekday" if series.grid.weekdays_only else f"every {_span(step)}")
-    words += ["sorted"] * series.was_sorted
+    words += ["sorted"] * series.shuffled
     words += ["with gaps"] * (series.grid.samples > series.grid.rows)
     return ", ".join(words)
 

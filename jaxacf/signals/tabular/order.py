@@ -29,7 +29,7 @@ class Series(NamedTuple):
     plan: Plan
     grid: Grid
     held: Float[np.ndarray, "rows channels"] | None = None  # its rows, if they had to be gathered
-    was_sorted: bool = False
+    shuffled: bool = False  # and not just newest first
     fault: UnevenTimesError | str | None = None  # in words once its table is arranged
 
     def chunks(self, size: int, channels: slice, start: int) -> Chunks:
@@ -75,7 +75,7 @@ def _explained(found: list[Series]) -> list[Series]:
         if len(shown) == len(wanted):
             break
     remedies = {
-        UnreadTimeError: "Write it as a number or like 2024-01-31 14:30:00",
+        UnreadTimeError: "Write it in seconds or like 2024-01-31 14:30:00",
         RepeatedTimeError: f"Split a table of several series with --by {plan.split_hint} (by=)",
         UnevenTimesError: "Resample irregular times to even steps",
     }
@@ -115,7 +115,8 @@ def _gather(plan: Plan) -> Iterator[Series]:
         own_times = past_midnight(rows.times[group]) if wraps else rows.times[group]
         order = np.argsort(own_times, kind="stable")
         own = Rows(rows.numbers[group[order]], own_times[order], rows.samples[group[order]])
-        series = Series(name, plan, Grid(len(group)), own.samples, bool((np.diff(order) < 0).any()))
+        shuffled = len(np.unique(np.diff(order))) > 1
+        series = Series(name, plan, Grid(len(group)), own.samples, shuffled)
         try:
             yield series._replace(grid=_grid(plan, [own]))
         except UnevenTimesError as error:
@@ -130,14 +131,16 @@ def _grid(plan: Plan, batches: Iterable[Rows]) -> Grid:
 
 
 def _agreed(readings: list[list[Series]]) -> list[Series]:
-    """Dates such as 1/2/24 can be read two ways. Without the same samples, that is refused."""
-    found, *rivals = readings
+    """One of the ways to read some dates. If they give different samples, that is refused."""
+    # A reading is believed if it leaves no gaps, or else if it leaves the rows in order.
+    readings = [r for r in readings if all(s.grid.samples == s.grid.rows for s in r)] or readings
+    found, *rivals = [r for r in readings if not any(s.shuffled for s in r)] or readings
     for rival in rivals:
         for index, (one, other) in enumerate(zip(found, rival, strict=True)):
             if not all(map(np.array_equal, _placing(one), _placing(other))):
                 assert one.plan.clock
                 raise ValueError(
-                    f"the dates in {one.plan.clock.name} may have the day or the month first; "
+                    f"the dates in {one.plan.clock.name} can be read in several ways; "
                     f"write them like 2024-01-31, or {_IGNORE}"
                 )
             if one.grid.step != other.grid.step:

@@ -125,6 +125,14 @@ class Body:
                 "decimal comma or a thousands separator; pass --decimal , or --decimal . "
                 "(decimal=) for the whole file, or mend the row"
             )
+        after_text = len(self.layout.value_columns) < max(self.layout.value_columns, default=0)
+        for row in (
+            rows.numbers[:1] if after_text and self.layout.width <= self.layout.named else ()
+        ):
+            raise ValueError(
+                f"row {row} has a number too many, so its cells may have shifted; "
+                "put any text that holds the separator in double quotes"
+            )
 
 
 def _named(layout: Layout, valued: Rows, separator: str | None, reading: Reading) -> int:

@@ -16,7 +16,7 @@ from jaxacf.signals.tabular.cells import GAP, matches
 
 COMMENT = r"^[#%](\s|$)"
 # A number, a date in figures, or a near miss that has to be refused rather than passed over.
-_FIGURES = "(?i)^([-+]?inf(inity)?$|[-+\N{MINUS SIGN}\N{EN DASH}$€£<>]?[.,]?[0-9])"
+_FIGURES = "(?i)^([-+]?inf(inity)?$|#[A-Z/0]+[!?]$|[-+\N{MINUS SIGN}\N{EN DASH}$€£<>]?[.,]?[0-9])"
 _WORDED = r"\d.*[A-Za-z]{4}"
 _ROWS_TRIED = 24
 
@@ -54,7 +54,8 @@ def find_layout(rows: Rows, valued: Rows, separator: str | None, markers: Sequen
     width = median_low(map(len, usual))
     counts = [Counter(row[at] for row in usual if at < len(row)) for at in range(width)]
     values = [at for at, n in enumerate(counts) if n[Kind.VALUE] + n[Kind.GAP] > n[Kind.TEXT]]
-    labelled = 2 * counts[0][Kind.TEXT] > len(usual)
+    # Rows may be labelled, and some oscilloscopes put their settings beside the first samples.
+    may_start_with_text = 2 * counts[0][Kind.TEXT] > len(usual) or min(values, default=0) > 1
 
     above: list[list[str]] = []
     start = 0
@@ -63,7 +64,7 @@ def find_layout(rows: Rows, valued: Rows, separator: str | None, markers: Sequen
         found, whole = kinds(row) + [Kind.EMPTY] * width, len(row) > max(values, default=0)
         own = [found[at] for at in values if found[at] in (Kind.VALUE, Kind.TEXT)]
         # A name and its value, such as "Rate,8000", start with text where samples do not.
-        is_detail = found[0] == Kind.TEXT and not (labelled and whole)
+        is_detail = found[0] == Kind.TEXT and not (whole and may_start_with_text)
         if is_detail or own[:1] == [Kind.TEXT] or _is_comment(row) or _numbers_columns(row):
             start = index + 1
         elif whole and (own or not values):

@@ -154,8 +154,9 @@ def _quoted(lines: Iterator[str], separator: str, first: int, least: int) -> tup
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
+    def numbers_in(parts: list[str]) -> int:
+        return sum(bool(_IS_NUMBER.fullmatch(part.strip())) for part in parts)
+
     later = (line.split(separator) for cell in cells for line in cell.split("\n")[1:])
-    return any(
-        len(line) >= len(cells) - 1 and any(_IS_NUMBER.fullmatch(part.strip()) for part in line)
-        for line in later
-    )
+    least = max(numbers_in(cells), 1)
+    return any(len(line) >= len(cells) - 1 and numbers_in(line) >= least for line in later)
