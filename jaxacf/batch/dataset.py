@@ -15,7 +15,8 @@ from jaxacf.batch.parts import Parts, Span, locked
 from jaxacf.batch.pieces import Piece, Tally
 from jaxacf.batch.tasks import Task, digest, split_source
 from jaxacf.series.segmentation import unused_samples
-from jaxacf.signals.inputs import check_rates
+from jaxacf.signals.inputs import check_rates, open_inputs
+from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Source, path_text
 from jaxacf.tables.index import INDEX_NAME, Index, read_index, write_index
 from jaxacf.tables.table import Columns
@@ -221,9 +222,10 @@ class _Update:
         column, differing = settings.columns[0], []
         for name, span in list(guessed.items())[:_PROBES]:
             stored = self.parts.rows(span)
-            row = stored["status"].tolist().index("ok")
+            row = np.flatnonzero(stored["status"] == "ok")[:_PROBES][-1]  # past any silent start
             first, expected = int(stored["start"][row]) // settings.hop, stored[column][row]
-            ((_, rows, tally),) = self.run([Piece(self.sources[name], first, first + 1)])
+            source = _in_row_order(self.sources[name], settings.reading)
+            ((_, rows, tally),) = self.run([Piece(source, first, first + 1)])
             if rows and any(_agree(values, expected) for values in rows[column]):
                 return
             if not tally.failures:
@@ -284,5 +286,13 @@ def _merged(current: dict[str, Source], stored: Origins) -> list[str]:
     return followers[None] + [name for lead in current for name in (lead, *followers[lead])]
 
 
+def _in_row_order(source: Source, reading: Reading) -> Source:
+    """A table as it was read for datasets that record no origins."""
+    if not (source.timing and source.path):
+        return source
+    return next(iter(open_inputs(source.path, replace(reading, ignore_time=True)).sources), source)
+
+
 def _agree(values: Any, expected: Any) -> bool:
-    return bool(np.linalg.norm(values - expected) <= 1e-6 * np.linalg.norm(expected))
+    """As closely as two decoders of lossy audio do."""
+    return bool(np.linalg.norm(values - expected) <= 1e-4 * np.linalg.norm(expected))

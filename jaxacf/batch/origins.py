@@ -23,21 +23,26 @@ def origins_of(sources: list[Source]) -> list[Origin]:
 
 def recorded_origins(index: Index, folder: Path, found: list[Origin]) -> Origins:
     """The index's origins, with the paths that they have now if they moved with the dataset."""
+    present = {origin.file: origin.fingerprint for origin in found}
+    # A file may have been moved, with a link left in its place.
+    sources = {
+        name: o if o.file in present else o._replace(file=os.path.realpath(o.file))
+        for name, o in index.sources.items()
+    }
     old, new = index.folder, os.path.realpath(folder)
     if old == new:
-        return index.sources
-    present = {origin.file: origin.fingerprint for origin in found}
+        return sources
 
     def moved(origin: Origin) -> str:
         return os.path.normpath(Path(new, os.path.relpath(origin.file, old)))
 
     # The same place beside the dataset is not enough, since the dataset may have moved alone.
-    absent = {name: o for name, o in index.sources.items() if o.file not in present}
+    absent = {name: o for name, o in sources.items() if o.file not in present}
     witnesses = [o.file for o in absent.values() if present.get(moved(o)) == o.fingerprint]
     if not witnesses:
-        return index.sources
+        return sources
     project = os.path.commonpath([old, *witnesses])
-    return index.sources | {
+    return sources | {
         name: origin._replace(file=moved(origin))
         for name, origin in absent.items()
         if Path(origin.file).is_relative_to(project)
@@ -45,12 +50,14 @@ def recorded_origins(index: Index, folder: Path, found: list[Origin]) -> Origins
 
 
 def guessed_origins(names: list[str], folder: Path, found: list[Origin]) -> Origins:
-    """Where no origin is recorded: the names as typed here, or in a folder above the dataset."""
+    """Where no origin is recorded: the names from here, or from above the dataset or the files."""
     present = {origin.file for origin in found}
+    relative = [name for name in names if not Path(name).is_absolute()]
+    above = (*folder.resolve().parents, *(Path(found[0].file).parents if found else ()))
     bases = (
         base
-        for base in (Path.cwd(), *folder.resolve().parents)
-        if any(os.path.realpath(base / name) in present for name in names)
+        for base in (Path.cwd(), *above)
+        if any(os.path.realpath(base / name) in present for name in relative)
     )
     base = next(bases, Path.cwd())
     return {name: Origin(os.path.realpath(base / name)) for name in names}

@@ -13,6 +13,7 @@ from jaxacf.projection.synthesis import synthesize
 from jaxacf.runtime.programs import run
 from jaxacf.series.log_area import lar_to_acf
 from jaxacf.tables.destination import replacing
+from jaxacf.tables.index import read_index
 from jaxacf.tables.table import FeatureTable
 
 _BLOCK_SAMPLES = 2**15
@@ -72,6 +73,14 @@ def read_score(table: FeatureTable, source: str | None, sample_rate: float | Non
     # The ACF of an ml table is a model's, for which the AR reference is the nearest law.
     method = "ar" if settings["method"] == "ml" else settings["method"]
     return Score(acf, length, method, round(rate))
+
+
+def recordings_of(table: FeatureTable, stored: Path) -> Iterator[Path]:
+    """Where a table's sources may be. They were named from here, or from a folder above it."""
+    if stored.is_dir():
+        yield from (Path(origin.file) for origin in read_index(stored).sources.values())
+    bases = (Path(), *stored.resolve().parents)
+    yield from (base / name for name in set(table["source"].tolist()) for base in bases)
 
 
 def _acf_of(table: FeatureTable) -> Float[np.ndarray, "rows lags"]:

@@ -103,6 +103,8 @@ def extract(
         if not to_folder:
             if prune:
                 raise ValueError(f"--prune is for datasets, and {output} is a single table")
+            if (output.parent / INDEX_NAME).exists():
+                raise ValueError(f"cannot write {output} inside a dataset; choose another folder")
             format_of(output)
             check_destination(output, inputs)
         cache_compilations()
@@ -179,7 +181,7 @@ def _origins(sources: list["Source"]) -> str:
 
 def _not_read(rows: Counter[str]) -> str:
     names = _first_few(list(rows))
-    return f"{counted(rows.total(), 'row')} of missing or unreadable inputs ({names})"
+    return f"{counted(rows.total(), 'row')} of inputs that this run did not read whole ({names})"
 
 
 def _first_few(names: Sequence[str]) -> str:

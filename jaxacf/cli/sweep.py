@@ -74,7 +74,11 @@ def sweep(
         f"{len(cells) - len(missing):,} in {time.perf_counter() - started:.1f} s"
     )
     say(f"Wrote results.parquet, results.csv, plot.png, plot.pdf and resolved.json to {output}")
-    if failures:
+    rows = (row for outcome in outcomes.values() if outcome for row in outcome.rows)
+    if unread := max((row.get("unreadable_files", 0) for row in rows), default=0):
+        files = counted(unread, "input file")
+        say(f"{files} could not be read whole; jaxacf extract gives the cause", error=True)
+    if failures or unread:
         raise typer.Exit(FAILED)
 
 

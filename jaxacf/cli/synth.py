@@ -26,7 +26,7 @@ def synth(
 ) -> None:
     """Draw audio that has a table's features, to hear what they keep."""
     with plain_errors():
-        from jaxacf.batch.rebuilding import draw_blocks, read_score, write_audio
+        from jaxacf.batch.rebuilding import draw_blocks, read_score, recordings_of, write_audio
         from jaxacf.numerics.status import Status
         from jaxacf.signals.sources import cause_of
         from jaxacf.tables.destination import check_destination
@@ -39,7 +39,7 @@ def synth(
             table = read_features(features)
         except OSError as error:
             raise ValueError(f"could not read {features}: {cause_of(error)}") from None
-        check_destination(output, map(Path, set(table["source"].tolist())))
+        check_destination(output, recordings_of(table, features))
         score = read_score(table, source, sample_rate)
         cache_compilations()
         rows = score.acf[..., 0].size

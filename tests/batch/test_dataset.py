@@ -184,7 +184,7 @@ def test_rows_stay_until_they_are_pruned(rows, mishap):
     save("rec/a.npy", 7)
     expected = rows_of_a_table()
     mishap(Path("rec/c.npy"))
-    assert "Kept: 3 rows of missing or unreadable inputs (rec/c.npy)" in update().stdout
+    assert "Kept: 3 rows of inputs that this run did not read whole (rec/c.npy)" in update().stdout
     assert rows_of() == expected
     assert rows_for_other_readers() == 214
     assert "Pruned: 3 rows" in update(options="--prune").stdout
@@ -451,3 +451,43 @@ def test_a_dataset_of_0_3_0_refuses_another_folder_of_the_same_name(old_rows, na
     with chdir("other"):
         assert cause in run(f"extract in -o ../finished {OLD_SHAPE}").stderr
     assert contents("finished") == contents(OLD / "finished")
+
+
+def as_of_0_3_0(dataset):
+    path = Path(dataset, "_jaxacf.json")
+    index = json.loads(path.read_text())
+    path.write_text(json.dumps({key: index[key] for key in ("settings", "inputs", "parts")}))
+
+
+def test_an_old_dataset_of_tables_in_row_order_is_redone_in_time_order(random):
+    np.savetxt("x.csv", np.c_[np.arange(400, 0, -1), random.normal(size=400)], header="time x")
+    run(f"extract x.csv -o ds {OLD_SHAPE} --ignore-time")
+    as_of_0_3_0("ds")
+    index = json.loads(Path("ds/_jaxacf.json").read_text())
+    del index["settings"]["ignore_time"]
+    Path("ds/_jaxacf.json").write_text(json.dumps(index))
+    assert [run(f"extract x.csv -o {o} {OLD_SHAPE}").exit_code for o in ("ds", "t.npz")] == [0, 0]
+    assert_same_rows("ds", "t.npz")
+
+
+def test_an_old_dataset_with_both_kinds_of_path_resumes_from_elsewhere(tmp_path):
+    for name in ("project/rec/a.npy", "extra/b.npy"):
+        save(name, 2)
+    with chdir("project"):
+        update(f"rec {tmp_path}/extra", dataset="../ds")
+    as_of_0_3_0("ds")
+    before = rows_of()
+    assert update(f"project/rec {tmp_path}/extra").exit_code == 0
+    assert rows_of() == before
+
+
+def test_inputs_that_moved_and_left_a_link_are_the_same(rows, computed):
+    Path("rec").rename("elsewhere")
+    Path("rec").symlink_to("elsewhere")
+    assert update().exit_code == 0
+    assert (rows_of(), computed) == (rows, set())
+
+
+def test_no_table_is_written_into_a_dataset(rows):
+    assert "inside a dataset" in update(dataset="ds/all.parquet").stderr
+    assert rows_for_other_readers("ds") == len(rows)

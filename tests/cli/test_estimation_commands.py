@@ -52,7 +52,7 @@ def test_a_text_input_found_in_a_folder_is_never_overwritten(tmp_path):
     result = run("extract . -o x.csv --length 64 --order 3 --columns acf")
     assert (result.exit_code, result.stderr) == (
         2,
-        "error: cannot write x.csv: it is also an input\n",
+        "error: cannot write x.csv: it is also an input; choose another name\n",
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
@@ -155,3 +156,19 @@ def test_earlier_outputs_in_a_folder_of_text_are_not_taken_for_signals():
     for command in [f"{TRAIN} -o data/m.npz", classify, f"{sweep} -o data/out"]:
         assert [run(command).exit_code for _ in range(2)] == [0, 0], command
     assert "0 to run" in run(f"{sweep} -o data/out --dry-run").stdout
+
+
+@pytest.mark.parametrize("table", ["f.parquet", "dataset"])
+def test_synth_spares_the_recordings_from_any_folder(table, random, monkeypatch):
+    soundfile.write("a.wav", 0.1 * random.standard_normal(100), 8000)
+    run(f"extract a.wav -o {table} --length 32 --order 2 --columns acf")
+    monkeypatch.chdir("out")
+    assert_refused(f"synth ../{table} -o ../a.wav", "also an input")
+
+
+@pytest.mark.slow
+def test_a_sweep_reports_an_input_that_it_could_not_read():
+    Path("data/a/empty.npy").touch()
+    Path("c.toml").write_text('experiment = "extract_grid"\n[settings]\nlength = 32\norder = 2')
+    result = run(f"{SWEEP} --input data")
+    assert (result.exit_code, "1 input file could not be read" in result.stderr) == (1, True)
