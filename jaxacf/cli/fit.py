@@ -84,16 +84,16 @@ def fit(
                 continue
             results.append(_origin(source, channel, len(samples)) | {"criterion": criterion})
             results[-1] |= ranked[0] | {"candidates": ranked}
-            if not as_json:
-                if results[1:]:
-                    say("")
-                _report(results[-1])
             if ranked[0]["status"] != "ok":
                 which = f"{source.name}: " * bool(reading.by)
                 faults.append(f"{which}{ranked[0]['status']}: {ranked[0]['message']}")
 
     if as_json and results:
         say_json({"series": results} if reading.by else results[0])
+    for index, result in enumerate([] if as_json else results):
+        if index:
+            say("")
+        _report(result)
     for fault in faults:
         say(fault, error=True)
     if faults:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _SPECTRUM_POINTS = 512
 _RANGE_DB = 80
+_SLOWEST_RATE = 0.1  # Slower series, such as daily ones, read better in samples than in seconds.
 _MOST_COLUMNS = 4000
 
 
@@ -50,6 +51,7 @@ def segmentation_figure(
     windows = sliding_window_view(np.nan_to_num(signal, posinf=0, neginf=0), size)[::hop]
     power = abs(np.fft.rfft(windows * np.hanning(size))).T ** 2
     decibels = 10 * np.log10(np.maximum(power / power.max(), 10 ** (-_RANGE_DB / 10)))
+    rate = rate if rate and rate >= _SLOWEST_RATE else None
     unit = rate or 1
 
     figure = Figure(figsize=(10, 4.5), layout="constrained")

@@ -115,7 +115,7 @@ def _source(name: str, table: Table, series: Series, rate: float | None) -> Sour
         kind=table.kind,
         samples=grid.samples,
         channels=len(plan.signals),
-        sample_rate=rate or float(f"{1 / step:.14g}"),
+        sample_rate=rate or (float(f"{1 / step:.14g}") if step < 1 else 1 / step),
         chunks=series.chunks,
         channel_names=plan.names,
         series=label,
