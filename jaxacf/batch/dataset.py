@@ -18,8 +18,8 @@ from jaxacf.series.segmentation import unused_samples
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Source, path_text
-from jaxacf.tables.index import INDEX_NAME, Index, read_index, write_index
-from jaxacf.tables.table import Columns
+from jaxacf.tables.index import Index, read_index, write_index
+from jaxacf.tables.table import INDEX_NAME, Columns
 
 Run = Callable[[list[Piece]], Iterator[tuple[Task, Columns | None, Tally]]]
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxacf.tables.destination import check_destination
-from jaxacf.tables.index import INDEX_NAME, PART_NAME, Index, read_index, staged, write_index
+from jaxacf.tables.index import PART_NAME, Index, read_index, staged, write_index
 from jaxacf.tables.storage import read_part, write_part
-from jaxacf.tables.table import Columns
+from jaxacf.tables.table import INDEX_NAME, Columns
 
 # A part's settings hold this under "pieces": for each source, its stamp and its number of rows.
 # The number is None where the source broke.

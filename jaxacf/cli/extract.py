@@ -85,8 +85,8 @@ def extract(
         from jaxacf.batch.extraction import Extraction, NoRowsError
         from jaxacf.batch.settings import check_settings
         from jaxacf.tables.destination import check_destination
-        from jaxacf.tables.index import INDEX_NAME
         from jaxacf.tables.storage import format_of, holds_features, write_features
+        from jaxacf.tables.table import INDEX_NAME
 
         settings = check_settings(
             length=length,

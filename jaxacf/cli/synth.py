@@ -30,7 +30,8 @@ def synth(
         from jaxacf.numerics.status import Status
         from jaxacf.signals.sources import cause_of
         from jaxacf.tables.destination import check_destination
-        from jaxacf.tables.storage import INDEX_NAME, read_features
+        from jaxacf.tables.storage import read_features
+        from jaxacf.tables.table import INDEX_NAME
 
         if output.suffix.lower() != ".wav":
             raise ValueError(f"{output} must end in .wav")

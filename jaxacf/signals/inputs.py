@@ -17,8 +17,7 @@ from jaxacf.signals.readers.arrays import open_array, pick_channels
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import NoSignalError, Source, cause_of, path_text, same_rate
 from jaxacf.tables.authorship import author_of
-from jaxacf.tables.index import INDEX_NAME
-from jaxacf.tables.table import Failure
+from jaxacf.tables.table import INDEX_NAME, Failure
 
 _HIDDEN = (".", "~$")  # such as macOS's "._name.wav" twins and Excel's locks, which hold no signal
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxacf.tables.destination import replacing
-from jaxacf.tables.table import NewerFormatError, check_stored_settings
+from jaxacf.tables.table import INDEX_NAME, NewerFormatError, check_stored_settings
 
-INDEX_NAME = "_jaxacf.json"  # Readers of Parquet datasets pass over names like this.
 PART_NAME = re.compile(r"part-(\d{6,})-[0-9a-f]{16}\.parquet")
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from jaxacf.tables.destination import replacing
 from jaxacf.tables.formats import parquet
-from jaxacf.tables.index import INDEX_NAME, read_index, staged
+from jaxacf.tables.index import read_index, staged
 from jaxacf.tables.table import (
+    INDEX_NAME,
     ROW_COLUMNS,
     SHAPE_SETTINGS,
     Columns,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FORMAT_VERSION = 1
+INDEX_NAME = "_jaxacf.json"  # of a dataset; readers of Parquet pass over names like this.
 ROW_COLUMNS = ("source", "channel", "start", "sample_rate")
 FEATURE_COLUMNS = ("acf", "log_j", "lar", "log_j_lar", "ar", "noise_variance", "log_det")
 FIRST_LAG = {"acf": 0, "lar": 0, "ar": 1}  # of the columns that are vectors
