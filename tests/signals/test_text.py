@@ -196,3 +196,9 @@ def test_notes_with_numbers_in_a_folder_of_text_are_passed_over(tmp_path, notes)
     np.savetxt(tmp_path / "x.dat", PLAIN)
     found = open_inputs(tmp_path, check_reading())
     assert ([s.samples for s in found.sources], found.failures) == ([120], [])
+
+
+def test_a_first_zero_far_from_the_rest_may_be_a_heading(read):
+    with pytest.raises(ValueError, match="heading of column numbers"):
+        read("\n".join(map(str, [0, *(PLAIN + 100)])))
+    assert len(read("\n".join(map(str, [0, *(PLAIN - 9)])))) == 121

@@ -240,6 +240,17 @@ def test_a_long_table_is_refused_until_it_is_split(name):
     }
 
 
+def test_a_long_table_s_times_are_found_under_any_name(tmp_path, read):
+    text = text_of(KEPT, Ort=["n", "s"] * 200, Schritt=np.arange(400) // 2)
+    with pytest.raises(ValueError, match=r"of Schritt repeats.*--by Ort"):
+        read(text, signal="x")
+    (tmp_path / "a.csv").write_text(text)
+    expected = jaxacf.extract([GAPPED[::2], GAPPED[1::2]], **SHAPE)
+    assert_array_equal(
+        jaxacf.extract(tmp_path / "a.csv", by="Ort", **SHAPE)["acf"], expected["acf"]
+    )
+
+
 def test_fit_takes_gaps_markers_and_short_series():
     _, found = fit(TABLES / "skipped_dates.csv", "-p", 1)
     assert (found["samples"], found["observations"], round(found["ar"][0], 3)) == (120, 70, 0.682)

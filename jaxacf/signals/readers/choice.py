@@ -14,7 +14,7 @@ from jaxacf.signals.sources import NoSignalError
 # All are matched in lower case, with spaces for underscores.
 TIME_NAME = re.compile(
     r"(times?|time ?stamps?|date|date ?time|year|month|week|day)\b"
-    r"|(elapsed|relative|unix) ?time\b|(t|tout|ds|elapsed|x value)($| ?[(\[])"
+    r"|(elapsed|relative|unix) ?time\b|(t|ts|tout|ds|elapsed|x value)($| ?[(\[])"
     r"|(t |time)(s|ms|us|sec)$|(milli)?seconds$|secs?$"
 )
 INDEX_NAME = re.compile(r"(index|row|sample)$|sample (index|number)$")

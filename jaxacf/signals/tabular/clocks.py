@@ -78,10 +78,10 @@ class Clock(NamedTuple):
         return (total + 6 * DAY) // _WEEK * _WEEK if self.terms[1].seconds == _WEEK else total
 
 
-def clocks_of(columns: list[Column], lone: bool) -> list[list[Clock]]:
+def clocks_of(columns: list[Column], labels: list[Column], lone: bool) -> list[list[Clock]]:
     """What may give the time, the likeliest first. Each is a list of the ways to read it.
 
-    Where a column is the `lone` one of numbers, rising does not make it a time.
+    The `labels` may name series. Rising does not make a time of the `lone` column of numbers.
     """
     head = {column.position: column.cells for column in columns}
     # A date that is the same in every row only says when the recording was made.
@@ -92,8 +92,18 @@ def clocks_of(columns: list[Column], lone: bool) -> list[list[Clock]]:
             return [[_unread(column)]]
     for column in (column for column in columns if column.numeric):
         likely = column.steps_evenly or (column.position == 1 and not lone)
-        if _varies(column.values) if column.is_named(INDEX_NAME) else likely and _rises(column):
+        if (
+            _varies(column.values)
+            if column.is_named(INDEX_NAME)
+            else likely and _rises(column.values)
+        ):
             return [[_counted(column)]]
+    # In a long table the times rise only within each series.
+    for label in [] if lone else labels[:1]:
+        first_series = np.asarray(label.cells.dictionary_encode().indices) == 0
+        for column in (column for column in columns if column.numeric):
+            if _rises(column.values[first_series]):
+                return [[_counted(column)]]
     return []
 
 
@@ -133,9 +143,9 @@ def _named_clocks(columns: list[Column]) -> Iterator[list[Clock]]:
             yield [_counted(column)]
 
 
-def _rises(column: Column) -> bool:
-    """Whether its numbers rise in even steps, with fewer than half of them skipped."""
-    times = column.values[np.isfinite(column.values)]
+def _rises(values: Float[np.ndarray, " rows"]) -> bool:
+    """Whether these rise in even steps, with fewer than half of them skipped."""
+    times = values[np.isfinite(values)]
     try:
         grid = find_grid([(times, np.arange(len(times)))], in_seconds=False)
     except UnevenTimesError:

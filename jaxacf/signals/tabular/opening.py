@@ -32,7 +32,8 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
     if signals:  # Where each signal has its own times, they stand just before it.
         others.sort(key=lambda column: (signals[0].position - column.position) % len(columns))
     lone = not signals and sum(c.numeric and not c.counts_time for c in others) < 2
-    clocks = [clocks_in(*time)] if time else clocks_of(others, lone)
+    labels = by or [column for column in others if _could_split(column)]
+    clocks = [clocks_in(*time)] if time else clocks_of(others, labels, lone)
     if not signals:
         timed = {term.position for ways in clocks for term in ways[0].terms}
         free = [c for c in others if c.position not in timed or c.counts_time]

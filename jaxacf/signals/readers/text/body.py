@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxacf.signals.readers.text.layout import COMMENT, Layout, find_layout, is_value
 from jaxacf.signals.readers.text.rows import SPACES, Rows, trim
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import NoSignalError, Source
-from jaxacf.signals.tabular.cells import is_gap, matches
+from jaxacf.signals.tabular.cells import is_gap, matches, numbers
 from jaxacf.signals.tabular.opening import open_table
 from jaxacf.signals.tabular.table import Batch, Table, table_of
 
@@ -21,6 +21,7 @@ _SUMMARY = r"(?i:^(grand |sub-?)?(totals?|sum|mean|average):?$)"
 # Two cells, with a tab between them, that may be one number.
 _DECIMALS = r"[-+]?\d+\t\d+(?:[eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}\t\d{3}(?:[.,]\d*)?"
+_FEWEST_TO_JUDGE = 16
 
 Blocks = Callable[[], Iterator[Rows]]
 
@@ -49,6 +50,8 @@ def open_rows(name: str, blocks: Blocks, separator: str | None, reading: Reading
     )
     rows = next(body.rows(iter([first])), first.select(slice(0)))
     head = [rows.column(position) for position in range(1, len(layout.headings) + 1)]
+    if not layout.named and rows.row(0) in (["0"], ["0", "1"]):
+        _check_first_row(numbers(head[len(rows.row(0)) - 1]))
     return open_table(
         name, Table("text", layout.headings, head, body.batches, layout.details), reading
     )
@@ -126,13 +129,21 @@ class Body:
                 "(decimal=) for the whole file, or mend the row"
             )
         after_text = len(self.layout.value_columns) < max(self.layout.value_columns, default=0)
-        for row in (
-            rows.numbers[:1] if after_text and self.layout.width <= self.layout.named else ()
-        ):
+        if len(rows.numbers) and after_text and self.layout.width <= self.layout.named:
             raise ValueError(
-                f"row {row} has a number too many, so its cells may have shifted; "
+                f"row {rows.numbers[0]} has a number too many, so its cells may have shifted; "
                 "put any text that holds the separator in double quotes"
             )
+
+
+def _check_first_row(values: Float[np.ndarray, " rows"]) -> None:
+    """pandas heads its unnamed columns 0 and 1, which can be told from samples only by size."""
+    rest = values[1:][np.isfinite(values[1:])]
+    if len(rest) > _FEWEST_TO_JUDGE and abs(rest - values[0]).min() > np.ptp(rest):
+        raise ValueError(
+            "its first row may be a heading of column numbers, or a sample far from the others; "
+            "replace it with names, or put a row of names above it"
+        )
 
 
 def _named(layout: Layout, valued: Rows, separator: str | None, reading: Reading) -> int:
