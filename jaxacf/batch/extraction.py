@@ -14,7 +14,6 @@ from jaxacf.batch.pieces import Piece, Tally, rows_of
 from jaxacf.batch.settings import Settings, check_settings
 from jaxacf.batch.tasks import Task, plan_tasks, run_task, split_source, with_levels
 from jaxacf.runtime.devices import choose_devices
-from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.reading import check_reading
 from jaxacf.signals.sources import SCALING, Source
@@ -119,9 +118,7 @@ class Extraction:
         self.tally = Tally()
         self.ran_on = "none needed"
         self.expected_rows = sum(
-            source.channels
-            * segment_count(source.samples, settings.length, settings.hop, settings.wraps)
-            for source in self.inputs.sources
+            source.channels * settings.segments_in(source.samples) for source in self.inputs.sources
         )
         if not self.expected_rows:
             raise self.no_rows()

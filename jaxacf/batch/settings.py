@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
-from jaxacf.series.segmentation import HANNING_3, check_scheme
+from jaxacf.series.segmentation import HANNING_3, check_scheme, segment_count
 from jaxacf.signals.reading import Reading
 from jaxacf.tables.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 
@@ -34,6 +34,10 @@ class Settings:
     def wraps(self) -> bool:
         """Whether the last segments run on into the signal's start."""
         return self.window == HANNING_3
+
+    def segments_in(self, samples: int) -> int:
+        """How many segments one channel of this length gives."""
+        return segment_count(samples, self.length, self.hop, self.wraps)
 
 
 def check_settings(

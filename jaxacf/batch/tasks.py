@@ -9,7 +9,6 @@ from typing import Any
 from jaxacf.batch.features import feature_workers
 from jaxacf.batch.pieces import Piece, Tally, rows_of, source_levels
 from jaxacf.batch.settings import Settings
-from jaxacf.series.segmentation import segment_count
 from jaxacf.signals.sources import Source
 from jaxacf.tables.table import Columns, concatenate
 
@@ -26,7 +25,8 @@ def digest(description: Any) -> str:
 
 def split_source(source: Source, settings: Settings) -> list[Piece]:
     """Pieces that each fit in a task. They depend on nothing but the source and the settings."""
-    count, step = _segments(source, settings), max(_most_rows(settings) // source.channels, 1)
+    count = settings.segments_in(source.samples)
+    step = max(_most_rows(settings) // source.channels, 1)
     return [
         Piece(source, first, first + step if first + step < count else None)
         for first in range(0, max(count, 1), step)
@@ -38,7 +38,7 @@ def plan_tasks(pieces: Iterable[Piece], settings: Settings) -> list[Task]:
     groups: list[list[Piece]] = []
     room = 0
     for piece in pieces:
-        stop = piece.stop or _segments(piece.source, settings)
+        stop = piece.stop or settings.segments_in(piece.source.samples)
         rows = (stop - piece.first) * piece.source.channels
         if rows > room or not groups:
             groups.append([])
@@ -67,10 +67,6 @@ def run_task(settings: Settings, device: str, task: Task) -> tuple[Columns | Non
     tally = Tally()
     rows = list(rows_of(task, settings, feature_workers(settings, device), tally))
     return concatenate(rows) if rows else None, tally
-
-
-def _segments(source: Source, settings: Settings) -> int:
-    return segment_count(source.samples, settings.length, settings.hop, settings.wraps)
 
 
 def _most_rows(settings: Settings) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -140,6 +140,7 @@ def _advancing(parts: Iterator["Columns"], advance: Callable[[int], None]) -> It
 
 def _summarise(extraction: "Extraction", changes: "Changes", output: Path, seconds: float) -> None:
     from jaxacf.numerics.status import Status
+    from jaxacf.signals.sources import first_few
 
     inputs, rows = extraction.inputs, extraction.tally.statuses.total()
     say(f"Wrote {counted(rows, 'row')} from {_origins(inputs.sources)} to {output}")
@@ -147,7 +148,7 @@ def _summarise(extraction: "Extraction", changes: "Changes", output: Path, secon
         if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:_MOST_LISTED]:
-        say(f"Read as the signal: {_first_few(names)}")
+        say(f"Read as the signal: {first_few(names, _MOST_LISTED)}")
     timings = list(dict.fromkeys(source.timing for source in inputs.sources if source.timing))
     for timing in timings[:_MOST_LISTED]:
         say(f"Time: {timing}")
@@ -180,10 +181,7 @@ def _origins(sources: list["Source"]) -> str:
 
 
 def _not_read(rows: Counter[str]) -> str:
-    names = _first_few(list(rows))
+    from jaxacf.signals.sources import first_few
+
+    names = first_few(list(rows), _MOST_LISTED)
     return f"{counted(rows.total(), 'row')} of inputs that this run did not read whole ({names})"
-
-
-def _first_few(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more

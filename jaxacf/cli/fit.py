@@ -114,11 +114,11 @@ def _samples(source: "Source", channel: int | None, most: int) -> Any:
 def _fits(samples: Any, ar_orders: range, ma_orders: range, mean: bool) -> list[dict[str, Any]]:
     import jax
 
-    from jaxacf.estimation.arma.fit import fit_orders
+    from jaxacf.estimation.arma.fit import fit_orders, parameter_count
 
     # Orders with more parameters than there are samples are left out, unless all have.
     pairs = list(product(ar_orders, ma_orders))
-    pairs = [pair for pair in pairs if sum(pair) + 1 + mean <= len(samples)] or pairs[:1]
+    pairs = [pair for pair in pairs if parameter_count(*pair, mean) <= len(samples)] or pairs[:1]
     with jax.enable_x64(True):
         fits = fit_orders(samples, pairs, mean, roomy=True)
         return [_describe(fit) for fit in jax.device_get(fits).values()]

@@ -22,7 +22,7 @@ def is_frame(values: Any) -> bool:
 
 def has_time_index(values: Any) -> bool:
     """Whether this is a pandas object whose rows are labelled with times."""
-    return hasattr(type(values), "iloc") and _time_level(values.index) is not None
+    return _time_level(values) is not None
 
 
 def has_masks(values: Any) -> bool:
@@ -47,19 +47,19 @@ def plain_series(values: Any, name: str, *, gaps: bool) -> Any:
     if not (is_frame(values) or hasattr(type(values), "iloc")):
         return values
     samples = np.asarray(values).reshape(-1)
-    return (
-        _in_time_order(samples, _time_level(values.index), name, gaps)
-        if has_time_index(values)
-        else samples
-    )
+    level = _time_level(values)
+    return samples if level is None else _in_time_order(samples, level, name, gaps)
 
 
 def _is_nested(values: Any) -> bool:
     return isinstance(values, list | tuple) and bool(values) and hasattr(values[0], "__len__")
 
 
-def _time_level(index: Any) -> Any:
-    """The index, or its level, that holds dates, periods or durations, or is named as a time."""
+def _time_level(values: Any) -> Any:
+    """The pandas index, or its level, that holds times or is named as one. Otherwise None."""
+    if not hasattr(type(values), "iloc"):
+        return None
+    index = values.index
     for level in map(index.get_level_values, range(index.nlevels)):
         kind = level.inferred_type
         spelled = kind == "string" and re.fullmatch(_ISO_DATE, str(level[0]))

@@ -108,7 +108,7 @@ def _open_file(path: Path, reading: Reading, inputs: Inputs, named: bool = True)
 
 
 def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
-    files = files_in(folder, inputs)
+    files = _files_in(folder, inputs)
     inputs.files += files
     for kind in KINDS:
         paths = (path for path in files if path.suffix.lower() in kind and not author_of(path))
@@ -118,7 +118,7 @@ def _open_folder(folder: Path, reading: Reading, inputs: Inputs) -> None:
     inputs.fail(path_text(folder), "the folder holds no audio or other signal file")
 
 
-def files_in(path: Path, inputs: Inputs) -> list[Path]:
+def _files_in(path: Path, inputs: Inputs) -> list[Path]:
     """The files in a folder and below it, in order. `inputs` records what could not be listed."""
     files, visited = [], set()
     for folder, subfolders, names in os.walk(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +61,12 @@ def same_rate(one: float, other: float) -> bool:
 def cause_of(error: Exception | str) -> str:
     """Why a file could not be read, without the number and path that an OSError adds."""
     return getattr(error, "strerror", None) or str(error)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """So many names, and a count of the rest."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def file_version(path: Path) -> str:

@@ -11,29 +11,16 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import soundfile
-from numpy.testing import assert_array_equal
-from typer.testing import CliRunner
+from commands import assert_same_rows, run, write_mixed_signals
 
 import jaxacf
 from jaxacf.batch import extraction
 from jaxacf.batch.parts import locked
-from jaxacf.cli.app import app
 from jaxacf.signals import inputs
 
 OLD = Path(__file__).parents[1] / "data" / "datasets_0.3.0"
 OLD_SHAPE = "--length 8 --order 2 --columns acf"
 QUICK = "--length 48 --order 3 --columns acf --time-axis 0"
-
-
-def run(command):
-    return CliRunner().invoke(app, command)
-
-
-def assert_same_rows(first, second):
-    first, second = jaxacf.read_features(first), jaxacf.read_features(second)
-    assert (first.settings, list(first)) == (second.settings, list(second))
-    for name in first:
-        assert_array_equal(first[name], second[name])
 
 
 @pytest.fixture(autouse=True)
@@ -44,12 +31,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def signals(random):
-    Path("in").mkdir()
-    for name in ("a.wav", "b.ogg", "c.flac"):
-        soundfile.write(f"in/{name}", random.normal(0.1, 0.1, (20_001, 2)), 8000)
-    for index, length in enumerate([10, 100, 30_000]):
-        np.save(f"in/{index}.npy", random.standard_normal(length))
-    np.savetxt("x.csv", random.standard_normal(20_000))
+    write_mixed_signals(random)
 
 
 @pytest.mark.parametrize("options", ["", "--hop 70", "--hop 20 --remove-dc", "--window hanning-3"])

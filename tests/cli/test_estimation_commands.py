@@ -4,15 +4,10 @@ import jax
 import numpy as np
 import pytest
 from arma_references import dense_information
+from commands import run
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import jaxacf
-from jaxacf.cli.app import app
-
-
-def run(command):
-    return CliRunner().invoke(app, command)
 
 
 @pytest.fixture(autouse=True)

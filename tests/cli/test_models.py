@@ -4,17 +4,11 @@ import numpy as np
 import pyarrow.csv
 import pytest
 import soundfile
+from commands import run
 from scipy.signal import lfilter
-from typer.testing import CliRunner
-
-from jaxacf.cli.app import app
 
 TRAIN = "train data -o m.npz --lengths 32,64 --orders 2 --components 1 --method circular"
 pytestmark = pytest.mark.slow
-
-
-def run(command):
-    return CliRunner().invoke(app, command)
 
 
 @pytest.fixture(autouse=True)

@@ -6,21 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from commands import run
 from matplotlib.figure import Figure
-from typer.testing import CliRunner
 
 import jaxacf
-from jaxacf.cli.app import app
 
 DATA = Path(__file__).parents[1] / "data"
 SMALL = "--lengths 32 --orders 2"
 TRAIN = f"train data {SMALL} --components 1 --method circular"
 SEGMENT = f"segment data/a/0.npy {SMALL} --states 2"
 SWEEP = "sweep c.toml -o out"
-
-
-def run(command):
-    return CliRunner().invoke(app, command)
 
 
 def assert_refused(command, cause):

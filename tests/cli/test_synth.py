@@ -3,17 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from commands import run
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import jaxacf
-from jaxacf.cli.app import app
 
 SHAPE = "--length 32 --order 2 --method circular"
-
-
-def run(command):
-    return CliRunner().invoke(app, command)
 
 
 @pytest.fixture(autouse=True)

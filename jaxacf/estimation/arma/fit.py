@@ -114,12 +114,17 @@ def fit_arma_orders(
     return fit_orders(real_series(x, "x", gaps=True), product(ar_orders, ma_orders), fit_mean)
 
 
+def parameter_count(p: int, q: int, fit_mean: bool) -> int:
+    """With the noise variance. A fit needs at least this many samples."""
+    return p + q + 1 + bool(fit_mean)
+
+
 def check_fit(length: int, ar_order: int, ma_order: int, fit_mean: bool) -> tuple[int, int]:
     """Refuse orders that are past the limit, or that leave more parameters than samples."""
     p = whole_number(ar_order, "ar_order", minimum=0)
     q = whole_number(ma_order, "ma_order", minimum=0)
     check_orders(p, q)
-    if length < (parameters := p + q + 1 + bool(fit_mean)):
+    if length < (parameters := parameter_count(p, q, fit_mean)):
         raise ValueError(
             f"ARMA({p}, {q}) has {parameters} parameters, more than the {length} samples on the "
             "time axis, which is the last"

@@ -75,7 +75,7 @@ def open_channels(
             "Choose some that agree with --signal (signal=)"
         )
 
-    def source_of(indices: list[int]) -> Source:
+    def source_of(indices: list[int], own_rate: float | None = None) -> Source:
         def chunks(size: int, wanted: slice, start: int) -> Chunks:
             for block in blocks(indices[wanted], start, samples):
                 for first in range(0, len(block[0]), size):
@@ -84,10 +84,10 @@ def open_channels(
                 raise ValueError(CUT_SHORT)
 
         names = tuple(f"channel {in_full[index].name}" for index in indices)
+        rate = _tidy(own_rate) or reading.given_rate or math.nan
         return Source(name, "array", samples, len(indices), rate, chunks, names)
 
     first = channels[chosen[0]]
-    rate = _tidy(first.rate) or reading.given_rate or math.nan
     fitting = [
         Candidate(index + 1, [channel.name])
         for index, channel in enumerate(channels)
@@ -96,13 +96,12 @@ def open_channels(
     ]
     times = [candidate for candidate in fitting if candidate.is_named(TIME_NAME)]
     if not (fitting and (others := companions(fitting, times, "channel", reading))):
-        return [source_of(chosen)]
+        return [source_of(chosen, first.rate)]
     if any(channels[index].group != first.group for index in chosen):
         raise ValueError(
             f"group {first.group} has its own times; choose one group's channels with --signal "
             f"(signal=), from {listed(in_full)}"
         )
-    rate = reading.given_rate or math.nan
     from jaxacf.signals.tabular.beside import open_with_times
 
     whole = source_of(chosen + [other.position - 1 for other in others])

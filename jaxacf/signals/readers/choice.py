@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxacf.signals.reading import Reading
-from jaxacf.signals.sources import NoSignalError
+from jaxacf.signals.sources import NoSignalError, first_few
 
 # All are matched in lower case, with spaces for underscores.
 TIME_NAME = re.compile(
@@ -97,10 +97,9 @@ def companions(
     return list(dict.fromkeys(named + times * (not reading.ignore_time)))
 
 
-def listed(candidates: Sequence[Candidate], most: int = 12) -> str:
+def listed(candidates: Sequence[Candidate]) -> str:
     """The first few names."""
-    more = f" and {len(candidates) - most:,} more" if len(candidates) > most else ""
-    return ", ".join(candidate.name for candidate in candidates[:most]) + more
+    return first_few([candidate.name for candidate in candidates], 12)
 
 
 def find(candidates: list[Found], name: str, noun: str) -> Found:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -111,11 +112,8 @@ def _midnight(date: str, form: str) -> float:
         return np.nan if date or form else 0.0
     if form == _ELAPSED:
         return float(days[1]) * DAY if (days := re.fullmatch(form, date)) else np.nan
-    date = date.lower()
-    for pattern, replacement in _SPELLINGS:
-        date = re.sub(pattern, replacement, date).strip()
     try:
-        day = datetime.strptime(date, form)
+        day = datetime.strptime(_respelled(date), form)
     except ValueError:
         return np.nan
     if "%y" in form and day.year >= _TURNING_YEAR:
@@ -123,3 +121,11 @@ def _midnight(date: str, form: str) -> float:
             return np.nan
         day = day.replace(year=day.year - 100)
     return (day - _EPOCH).days * DAY
+
+
+@lru_cache(_SAMPLED)  # The same dates are tried in every format.
+def _respelled(date: str) -> str:
+    date = date.lower()
+    for pattern, replacement in _SPELLINGS:
+        date = re.sub(pattern, replacement, date).strip()
+    return date

@@ -32,8 +32,8 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
     if signals:  # Where each signal has its own times, they stand just before it.
         others.sort(key=lambda column: (signals[0].position - column.position) % len(columns))
     lone = not signals and sum(c.numeric and not c.counts_time for c in others) < 2
-    labels = by or [column for column in others if _could_split(column)]
-    clocks = [clocks_in(*time)] if time else clocks_of(others, labels, lone)
+    splitting = [column for column in others if _could_split(column)]
+    clocks = [clocks_in(*time)] if time else clocks_of(others, by or splitting, lone)
     if not signals:
         timed = {term.position for ways in clocks for term in ways[0].terms}
         free = [c for c in others if c.position not in timed or c.counts_time]
@@ -46,7 +46,7 @@ def open_table(name: str, table: Table, reading: Reading) -> list[Source]:
         names=tuple(f"{table.noun} {signal.name}" for signal in signals),
         by=tuple(column.position for column in by),
         label=by[0].position if by else _label(signals, others),
-        split_hint=next((c.name for c in others if _could_split(c)), "COLUMN"),
+        split_hint=next((c.name for c in splitting if c not in signals), "COLUMN"),
     )
     found = arrange(plan, [] if reading.ignore_time else clocks)
     if all(series.fault for series in found):
