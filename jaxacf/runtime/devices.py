@@ -1,5 +1,6 @@
 """The hardware that a program is for. Only speed may depend on it."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,9 @@ from typing import Any
 import jax
 
 from jaxacf.runtime.fork import check_not_forked
+
+# A launch takes a few microseconds, in which a CPU does the same step for about this many rows.
+FEWEST_GPU_ROWS = 2**11
 
 
 def default_device() -> Any:
@@ -28,13 +32,18 @@ def core_count() -> int:
     return cores or 1
 
 
-def choose_devices(name: str) -> list[Any]:
-    """This machine's devices of one kind. "default" is the one that JAX is set to use just now."""
+def choose_devices(name: str, rows: float = math.inf) -> list[Any]:
+    """This machine's devices of one kind, for work with so many rows to run side by side.
+
+    "default" is the one that JAX is set to use just now.
+    """
     check_not_forked()
     if name == "default":
         return [default_device()]
     if name not in ("auto", "cpu", "gpu"):
         raise ValueError(f"device must be auto, cpu or gpu, not {name!r}")
+    if name == "auto" and rows < FEWEST_GPU_ROWS:
+        name = "cpu"
     try:
         return jax.local_devices(backend=None if name == "auto" else name)
     except RuntimeError as error:
