@@ -1,9 +1,10 @@
 """The hardware that a program is for. Only speed may depend on it."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxacf.runtime.fork import check_not_forked
 
 # A launch takes a few microseconds, in which a CPU does the same step for about this many rows.
 FEWEST_GPU_ROWS = 2**11
+_GPU_ADVICE = "a GPU needs an NVIDIA card and jaxacf's cuda or cuda12 extra"
 
 
 def default_device() -> Any:
@@ -32,24 +34,58 @@ def core_count() -> int:
     return cores or 1
 
 
+def platform_for(name: str, rows: float) -> str | None:
+    """The kind of device for such work, or None for the best that JAX has. JAX is not started."""
+    if name not in ("auto", "cpu", "gpu"):
+        raise ValueError(f"device must be auto, cpu or gpu, not {name!r}")
+    if name != "auto":
+        return name
+    if (chosen := jax.default_device.value) is not None:
+        return getattr(chosen, "platform", chosen)
+    has_cpu = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
+    return "cpu" if rows < FEWEST_GPU_ROWS and has_cpu else None
+
+
 def choose_devices(name: str, rows: float = math.inf) -> list[Any]:
     """This machine's devices of one kind, for work with so many rows to run side by side.
 
-    "default" is the one that JAX is set to use just now.
+    "default" is the one that JAX is set to use just now. Where a caller has set that, "auto" keeps
+    to its kind.
     """
     check_not_forked()
     if name == "default":
         return [default_device()]
-    if name not in ("auto", "cpu", "gpu"):
-        raise ValueError(f"device must be auto, cpu or gpu, not {name!r}")
-    if name == "auto" and rows < FEWEST_GPU_ROWS:
-        name = "cpu"
+    platform = platform_for(name, rows)
+    with _start_up_faults() as faults:
+        try:
+            return jax.local_devices(backend=platform)
+        except (RuntimeError, AssertionError) as error:  # JAX asserts that some backend started.
+            only = jax.config.values["jax_platforms"]
+            advice = [f"JAX_PLATFORMS is {only!r}"] * bool(only) + [_GPU_ADVICE] * (name != "cpu")
+            cause = "; ".join(faults) or str(error) or "no backend started"
+            faults.clear()
+            raise ValueError(
+                "; ".join([f"JAX cannot use the device {name!r}", *advice]) + f" ({cause})"
+            ) from None
+
+
+@contextmanager
+def _start_up_faults() -> Iterator[list[str]]:
+    """Hold back what JAX logs as it starts, tracebacks and all. What is left is logged in brief."""
+    log, faults = logging.getLogger("jax._src.xla_bridge"), list[str]()
+
+    def hold(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            faults.append(str(record.exc_info[1] if record.exc_info else record.getMessage()))
+        return record.levelno < logging.WARNING
+
+    log.addFilter(hold)
     try:
-        return jax.local_devices(backend=None if name == "auto" else name)
-    except RuntimeError as error:
-        raise ValueError(
-            f"JAX cannot use the device {name!r}; a GPU needs jaxacf's cuda extra ({error})"
-        ) from None
+        yield faults
+    finally:
+        log.removeFilter(hold)
+        for fault in faults:
+            log.warning("While JAX looked for devices: %s", fault)
 
 
 @contextmanager
@@ -64,6 +100,11 @@ def using(device: Any) -> Iterator[None]:
     """Have this thread compute on a device, in float64."""
     with jax.enable_x64(True), jax.default_device(device):
         yield
+
+
+def one_row() -> AbstractContextManager[None]:
+    """`using`, for a recursion with no batch. A GPU would spend its time launching the steps."""
+    return using(jax.default_device.value or choose_devices("auto", rows=1)[0])
 
 
 def as_here(work: Callable[..., Any]) -> Callable[..., Any]:
