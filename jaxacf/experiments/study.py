@@ -1,5 +1,6 @@
 """What a sweep needs to know of an experiment."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Hashable
 from pathlib import Path
@@ -29,6 +30,10 @@ class Study(BaseModel):
     @abstractmethod
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         """The cell's results. Any file that it keeps is named `stem` plus an extension."""
+
+    def parallel_rows(self) -> float:
+        """How many rows JAX runs side by side, which decides whether a GPU is worth using."""
+        return getattr(self, "draws", math.inf)
 
     def files(self) -> list[Path]:
         """The files that the results depend on."""

@@ -88,7 +88,8 @@ def run_cells(
 ) -> Iterator[tuple[Cell, Outcome]]:
     """Each cell's outcome as it arrives. Those that succeed are on disk by then."""
     (folder / CELLS).mkdir(parents=True, exist_ok=True)
-    threads = 1 if scheduler else _free_devices(device).qsize()
+    queues = set() if scheduler else {_places_for(cell, device) for cell in cells}
+    threads = max(sum(free.qsize() for free in queues), 1)
     run = partial(_run_cell, config.path.parent, folder.absolute(), device)
     with open_runner(threads, scheduler) as runner:
         for cell, future in runner.as_finished(run, cells):
@@ -113,7 +114,7 @@ def run_cells(
 
 def _run_cell(modules: Path, folder: Path, device: str, cell: Cell) -> tuple[list[Row], str]:
     use_modules_in(modules)
-    free = _free_devices(device)
+    free = _places_for(cell, device)
     taken = free.get()
     try:
         with using(taken):
@@ -125,10 +126,14 @@ def _run_cell(modules: Path, folder: Path, device: str, cell: Cell) -> tuple[lis
         free.put(taken)
 
 
+def _places_for(cell: Cell, device: str) -> "SimpleQueue[Any]":
+    return _free_devices(*choose_devices(device, cell.study.parallel_rows()))
+
+
 @cache
-def _free_devices(name: str) -> "SimpleQueue[Any]":
+def _free_devices(*devices: Any) -> "SimpleQueue[Any]":
     """One place for a cell on each GPU or on each core, since XLA compiles on one."""
-    devices, free = choose_devices(name), SimpleQueue[Any]()
+    free = SimpleQueue[Any]()
     places = max(len(devices), core_count() if devices[0].platform == "cpu" else 0)
     for place in range(places):
         free.put(devices[place % len(devices)])

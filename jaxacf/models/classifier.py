@@ -96,6 +96,11 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         pairs = ([(length, order) for length, order in model.resolutions] for model in self.models_)
         return dict(zip(self.classes_.tolist(), pairs, strict=True))
 
+    @property
+    def lengths_(self) -> list[int]:
+        """The segment lengths that the classes use."""
+        return sorted({each.length for model in self.models_ for each in model.resolutions})
+
     def frames(self, signals: Any) -> Frames:
         """The features of the samples that all the classes will be scored on."""
         check_is_fitted(self)

@@ -56,6 +56,11 @@ def check_resolutions(pairs: Iterable[tuple[int, int]], method: str) -> list[Res
     return sorted(resolutions)
 
 
+def segment_count(samples: int, lengths: Iterable[int]) -> int:
+    """How many segments there are at the shortest of these lengths, which need not be checked."""
+    return samples // max(min(lengths), 1)
+
+
 def one_a_row(signals: Any) -> Any:
     """Refuse a DataFrame, which has time in its rows, unless its columns number the samples."""
     if is_frame(signals):

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxacf.estimation.mixture import Mixture
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.recursion import IMPOSSIBLE, Transitions, count_uses, forward
+from jaxacf.runtime.devices import one_row
 from jaxacf.runtime.programs import run
 
 
@@ -81,7 +82,7 @@ def state_shares(
 
 def _recurse(recursion: Any, model: SignalModel, frames: Frames, best: bool = False) -> Any:
     features, ends, spans = pad_frames(frames, model.resolutions)
-    with jax.enable_x64(True):
+    with one_row():
         scores = run(segment_scores, model.mixtures, features)
         return jax.device_get(
             run(recursion, model.transitions, scores, ends, spans=spans, best=best)

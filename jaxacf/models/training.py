@@ -12,6 +12,7 @@ from jaxacf.estimation.mixture import Mixture, fit_mixture, improve_mixture
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.recursion import Transitions, count_uses
 from jaxacf.models.signal_model import SignalModel, pad_frames, segment_scores
+from jaxacf.runtime.devices import one_row
 from jaxacf.runtime.programs import run
 
 # Sampling alone gives each log area ratio a variance of at least 2 / N.
@@ -55,7 +56,7 @@ def fit_hmm(
 
     features, ends, spans = pad_frames(frames, resolutions)
     history: list[float] = []
-    with jax.enable_x64(True):
+    with one_row():
         data = jax.device_put((features, ends))
         for _ in range(steps):
             value, transitions, mixtures = run(

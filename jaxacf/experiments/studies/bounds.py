@@ -23,6 +23,7 @@ from jaxacf.estimation.information import expected_information
 from jaxacf.experiments.signals import speech_like
 from jaxacf.experiments.study import Count, Draws, Positive, Row, Study, check_size, with_error
 from jaxacf.plots.sweep import Measure, Plot
+from jaxacf.runtime.devices import one_row
 from jaxacf.runtime.programs import run
 from jaxacf.series.arma import arma_acf, simulate_arma
 
@@ -77,6 +78,9 @@ class GaussianBound(Study):
         if self.length < 2:
             raise ValueError("length must be at least 2 to estimate a variance")
         return self
+
+    def parallel_rows(self) -> float:
+        return 1  # NumPy makes the estimates.
 
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         random = np.random.default_rng(np.array(jax.random.key_data(key)))
@@ -153,7 +157,7 @@ class ArmaBound(Study):
 
 def check_stationary(ar: list[float]) -> None:
     """Refuse coefficients that define no process."""
-    with jax.enable_x64(True):
+    with one_row():
         if np.isnan(arma_acf(0, ar=ar)).any():
             raise ValueError("ar is not stationary; the signs are R's, x[t] = ar[0] x[t-1] + ...")
 
@@ -176,6 +180,9 @@ class EchoPathBound(Study):
         if self.taps > min(self.length, 1024) or abs(self.snr_db) > 200:
             raise ValueError("taps must be at most the length and 1,024, and snr_db within ±200")
         return self
+
+    def parallel_rows(self) -> float:
+        return 1  # NumPy makes the estimates.
 
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         path, inputs = _echo_scene(self.far_end, self.taps, self.length, self.signal_seed)

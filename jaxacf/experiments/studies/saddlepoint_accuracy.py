@@ -33,6 +33,9 @@ class SaddlepointAccuracy(Study):
             raise ValueError(f"correlation must be within ±{edge:.4f} at this length")
         return self
 
+    def parallel_rows(self) -> float:
+        return 1
+
     def run(self, key: PRNGKeyArray, stem: Path) -> list[Row]:
         features = {"r0": [self.power], "r0 and r1": [self.power, self.power * self.correlation]}
         errors = {
