@@ -8,6 +8,7 @@ from jaxacf import __version__
 from jaxacf.cli.classify import classify
 from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
+from jaxacf.cli.device import share_the_card
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
 from jaxacf.cli.segment import segment
@@ -46,5 +47,6 @@ def _options(
 
 def main() -> None:
     """Run the command."""
+    share_the_card()
     with stopping_on_signals():
         app(prog_name="jaxacf")

@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, REFUSED, cache_compilations, counted, plain_errors, say
-from jaxacf.cli.options import Channel, Inputs
+from jaxacf.cli.device import computing_on
+from jaxacf.cli.options import Channel, Device, Inputs
 from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
@@ -30,11 +31,13 @@ def classify(
         ),
     ] = None,
     channel: Channel = None,
+    device: Device = "auto",
     *,
     reading: "Reading",
 ) -> None:
     """Give each file the most probable class."""
-    with plain_errors():
+    with plain_errors(), computing_on(device):
+        from jaxacf.models.frames import segment_count
         from jaxacf.models.recordings import check_conditions
         from jaxacf.models.storage import load_model
         from jaxacf.signals.inputs import open_inputs
@@ -67,17 +70,18 @@ def classify(
                 )
             waiting.clear()
 
-        size = 0
-        for source in found.sources:
-            try:
-                check_conditions(source, rate, scaling, "the model")
-                waiting.append((source.name, whole_channel(source, channel)))
-            except (OSError, ValueError) as error:
-                found.fail(source.name, error)
-            if (size := size + source.samples) >= _BATCH_SAMPLES:
-                decide()
-                size = 0
-        decide()
+        size, total = 0, sum(source.samples for source in found.sources)
+        with computing_on(device, segment_count(total, classifier.lengths_)):
+            for source in found.sources:
+                try:
+                    check_conditions(source, rate, scaling, "the model")
+                    waiting.append((source.name, whole_channel(source, channel)))
+                except (OSError, ValueError) as error:
+                    found.fail(source.name, error)
+                if (size := size + source.samples) >= _BATCH_SAMPLES:
+                    decide()
+                    size = 0
+            decide()
         if output and rows:
             write_csv(output, {name: [row[name] for row in rows] for name in rows[0]})
 

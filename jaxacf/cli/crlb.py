@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from jaxacf.cli.console import cache_compilations, plain_errors, say, say_json, say_lines
-from jaxacf.cli.options import AsJson
+from jaxacf.cli.device import computing_on
+from jaxacf.cli.options import AsJson, Device
 
 _MAX_LENGTH = 2**53
 _MAX_FILTER_WORK = 2**32  # length times the squared size of the recursion's state
@@ -20,9 +21,10 @@ def crlb(
     ma: Annotated[list[str] | None, Option(help="MA coefficients, in the same way.")] = None,
     noise_variance: Annotated[float, Option(help="The variance of the innovations.")] = 1.0,
     as_json: AsJson = False,
+    device: Device = "auto",
 ) -> None:
     """Print the Cramér-Rao bounds for an ARMA model's coefficients and noise variance."""
-    with plain_errors():
+    with plain_errors(), computing_on(device, rows=1):
         ar_part, ma_part = _coefficients(ar, "--ar"), _coefficients(ma, "--ma")
         _check_size(length, len(ar_part), len(ma_part))
         if not 1e-100 <= noise_variance <= 1e100:

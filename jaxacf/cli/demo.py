@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from jaxacf.cli.console import cache_compilations, plain_errors, say
+from jaxacf.cli.device import computing_on
+from jaxacf.cli.options import Device
 
 _PICTURE = "jaxacf-demo.png"
 
@@ -21,9 +23,11 @@ def demo(
             readable=False,
         ),
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Make a speech-like signal, extract its features and save a picture of them."""
-    with plain_errors():
+    # Its few hundred segments are not worth a GPU's start.
+    with plain_errors(), computing_on(device, rows=1):
         from matplotlib.backend_bases import FigureCanvasBase
 
         from jaxacf.batch.extraction import extract

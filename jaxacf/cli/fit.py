@@ -17,7 +17,8 @@ from jaxacf.cli.console import (
     say_json,
     say_lines,
 )
-from jaxacf.cli.options import AsJson, Channel
+from jaxacf.cli.device import computing_on
+from jaxacf.cli.options import AsJson, Channel, Device
 from jaxacf.cli.reading import reads_signals
 
 if TYPE_CHECKING:
@@ -50,11 +51,13 @@ def fit(
     mean: Annotated[bool, Option(help="Estimate the mean, or take it as zero.")] = True,
     channel: Channel = None,
     as_json: AsJson = False,
+    device: Device = "auto",
     *,
     reading: "Reading",
 ) -> None:
     """Fit an ARMA model to a series by exact maximum likelihood."""
-    with plain_errors():
+    # Series are fitted in turn, so only one's orders run side by side.
+    with plain_errors(), computing_on(device, rows=_MAX_CANDIDATES):
         if ar_order is None and ma_order is None:
             ar_order, ma_order = "0-3", "0-2"
         ar_orders, ma_orders = _orders(ar_order, "--ar-order"), _orders(ma_order, "--ma-order")

@@ -5,6 +5,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from jaxacf.cli.console import plain_errors
+
+
+def _known_device(name: str) -> str:
+    with plain_errors():
+        if name not in ("auto", "cpu", "gpu"):
+            raise ValueError(
+                f"--device must be auto, cpu or gpu, not {name!r}; "
+                "gpu needs jaxacf's cuda or cuda12 extra"
+            )
+    return name
+
+
 Inputs = Annotated[
     list[Path],
     Argument(
@@ -23,7 +36,13 @@ Orders = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Device = Annotated[str, Option(help="cpu, gpu, or auto for the GPUs if JAX has any.")]
+Device = Annotated[
+    str,
+    Option(
+        help="cpu, gpu, or auto, which takes the GPUs for work with many rows.",
+        callback=_known_device,
+    ),
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
 ]

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
+from jaxacf.cli.device import computing_on
 from jaxacf.cli.options import (
     Channel,
+    Device,
     Lengths,
     Orders,
     resolution_options,
@@ -42,13 +44,14 @@ def segment(
     lengths: Lengths = "64,128,256",
     orders: Orders = None,
     channel: Channel = None,
+    device: Device = "auto",
     *,
     reading: "Reading",
 ) -> None:
     """Split a signal into stretches of one hidden state, and draw them over its spectrogram."""
-    with plain_errors():
+    with plain_errors(), computing_on(device):
         options = resolution_options(lengths, orders)
-        from jaxacf.models.frames import make_frames
+        from jaxacf.models.frames import make_frames, segment_count
         from jaxacf.models.hmm import MultiResolutionHMM, best_segmentation
         from jaxacf.models.recordings import check_conditions, conditions_of
         from jaxacf.models.signal_model import log_likelihoods
@@ -78,18 +81,21 @@ def segment(
 
         cache_compilations()
         hmm = MultiResolutionHMM(states, **options)
-        frames = (
-            saved.classifier.frames([samples])
-            if saved
-            else make_frames([samples], [hmm.resolutions()], hmm.method)
-        )
-        if not len(frames.owners):
-            raise ValueError(f"{file} is silent, or shorter than a segment")
-        models = saved.classifier.models_ if saved else [hmm.fit_frames(frames).model_]
-        best = max(
-            range(len(models)), key=lambda index: log_likelihoods(models[index], frames, 1)[0]
-        )
-        stretches, rate = best_segmentation(models[best], frames), conditions_of(source)[0]
+        sizes = saved.classifier.lengths_ if saved else options["lengths"]
+        with computing_on(device, segment_count(len(samples), sizes)):
+            frames = (
+                saved.classifier.frames([samples])
+                if saved
+                else make_frames([samples], [hmm.resolutions()], hmm.method)
+            )
+            if not len(frames.owners):
+                raise ValueError(f"{file} is silent, or shorter than a segment")
+            models = saved.classifier.models_ if saved else [hmm.fit_frames(frames).model_]
+            best = max(
+                range(len(models)), key=lambda index: log_likelihoods(models[index], frames, 1)[0]
+            )
+            stretches = best_segmentation(models[best], frames)
+        rate = conditions_of(source)[0]
         seconds = (
             {"start_seconds": stretches.start / rate, "end_seconds": stretches.end / rate}
             if rate

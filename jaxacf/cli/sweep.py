@@ -1,5 +1,6 @@
 """`jaxacf sweep` and `jaxacf configs`."""
 
+import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
+from jaxacf.cli.device import computing_on
 from jaxacf.cli.options import Device, Scheduler
 
 
@@ -31,8 +33,11 @@ def sweep(
     device: Device = "auto",
 ) -> None:
     """Run an experiment over a grid of settings. Running it again does only what is missing."""
-    with plain_errors(kept="finished cells are kept, so run it again to go on"):
-        started = time.perf_counter()
+    started = time.perf_counter()
+    # Where no cell runs in this process, it only checks the config.
+    here, most = ("auto", 0) if dry_run or scheduler else (device, math.inf)
+    kept = "finished cells are kept, so run it again to go on"
+    with plain_errors(kept), computing_on(here, most):
         if output is None and not dry_run:
             raise ValueError("name a folder for the results with -o, or pass --dry-run")
         from jaxacf.experiments.config import read_config
@@ -58,7 +63,8 @@ def sweep(
             return
         check_folder(output, checked, cells, missing)
         failures = 0
-        with progress_bar(len(missing), "Cells") as advance:
+        widest = max((cell.study.parallel_rows() for cell in missing), default=0)
+        with computing_on(here, widest), progress_bar(len(missing), "Cells") as advance:
             for cell, outcome in run_cells(checked, missing, output, scheduler, device):
                 outcomes[cell.name] = outcome
                 advance(1)

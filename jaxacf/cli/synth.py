@@ -9,6 +9,8 @@ import typer
 from typer import Argument, Option
 
 from jaxacf.cli.console import FAILED, cache_compilations, counted, plain_errors, progress_bar, say
+from jaxacf.cli.device import computing_on
+from jaxacf.cli.options import Device
 
 
 def synth(
@@ -23,9 +25,11 @@ def synth(
         float | None, Option(help="The rate to play at, in hertz.", show_default="the table's")
     ] = None,
     seed: Annotated[int, Option(help="Another seed draws other audio.", min=0, max=2**32 - 1)] = 0,
+    device: Device = "auto",
 ) -> None:
     """Draw audio that has a table's features, to hear what they keep."""
-    with plain_errors():
+    # However long the table, its segments are drawn a few at a time.
+    with plain_errors(), computing_on(device, rows=1):
         from jaxacf.batch.rebuilding import draw_blocks, read_score, recordings_of, write_audio
         from jaxacf.numerics.status import Status
         from jaxacf.signals.sources import cause_of

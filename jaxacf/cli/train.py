@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jaxacf.cli.console import cache_compilations, counted, plain_errors, say
+from jaxacf.cli.device import computing_on
 from jaxacf.cli.options import (
     Channel,
+    Device,
     Inputs,
     Lengths,
     Orders,
@@ -42,14 +44,16 @@ def train(
     method: Annotated[str, Option(help="ar, white, circular or ml.")] = "ml",
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="For the mixtures' starts.")] = 0,
     channel: Channel = None,
+    device: Device = "auto",
     *,
     reading: "Reading",
 ) -> None:
     """Train a classifier in which each class has its own segment length and order."""
-    with plain_errors():
+    with plain_errors(), computing_on(device):
         options = resolution_options(lengths, orders)
         options.update(method=method, random_state=seed)
         from jaxacf.models.classifier import ClassSpecificClassifier
+        from jaxacf.models.frames import segment_count
         from jaxacf.models.hmm import MultiResolutionHMM
         from jaxacf.models.recordings import check_conditions, conditions_of, labels_of
         from jaxacf.models.storage import save_model
@@ -87,7 +91,8 @@ def train(
             classifier = ClassSpecificClassifier(hmm=hmm)
         else:
             classifier = ClassSpecificClassifier(components=components or 8, **options)
-        classifier.fit(signals, [label for _, label in labelled])
+        with computing_on(device, segment_count(sum(map(len, signals)), options["lengths"])):
+            classifier.fit(signals, [label for _, label in labelled])
         save_model(output, classifier, sample_rate=rate, scaling=scaling)
 
     say(f"Wrote {len(classifier.classes_)} classes from {len(signals):,} files to {output}")
