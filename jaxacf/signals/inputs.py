@@ -140,11 +140,13 @@ def check_rates(sources: list[Source], reading: Reading) -> None:
         listed = ", ".join(f"{rate:g} Hz ({name})" for rate, name in sorted(examples.items()))
         raise ValueError(
             f"the inputs have different sample rates, so their features cannot be compared: "
-            f"{listed}. To go ahead, pass --allow-mixed-rates (allow_mixed_rates=True)"
+            f"{listed}. Bring them to one rate with --resample HZ (resample=), "
+            "or pass --allow-mixed-rates (allow_mixed_rates=True)"
         )
     for rate, name in examples.items():
         if reading.given_rate and not same_rate(reading.given_rate, rate):
             raise ValueError(
                 f"{name} is at {rate:g} Hz, not {reading.given_rate:g} Hz. "
-                "The sample rate option only labels inputs that have none; nothing is resampled"
+                "The sample rate option only labels inputs that have none; "
+                "nothing is resampled without --resample (resample=)"
             )

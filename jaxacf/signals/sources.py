@@ -14,6 +14,7 @@ Chunks = Iterator[Float[np.ndarray, "time channels"]]
 
 FEATURE_TABLE = "it is a table of features, not a signal"
 SCALING = {"audio": "PCM scaled to [-1, 1)", "array": "as given", "text": "as given"}
+_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Source:
     timing: str = ""  # what its samples were ordered by, in words
     path: Path | None = None  # of its file, made absolute
     version: str = ""  # of its file
+    band_limited: bool = False  # whether a lossy codec or upsampling left its top band empty
 
 
 class ExplainedError(ValueError):
@@ -75,17 +77,41 @@ def file_version(path: Path) -> str:
     return f"{state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}"
 
 
-def channel_levels(chunks: Chunks) -> Float[np.ndarray, "2 channels"]:
-    """One of each channel's samples, and the mean of its finite samples less that."""
+def regrouped(blocks: Chunks, size: int) -> Chunks:
+    """Chunks of this size, and a shorter one before the end or an error."""
+    held, count, fault = [], 0, None
+    try:
+        for block in blocks:
+            held.append(block)
+            count += len(block)
+            while count >= size:
+                joined = np.concatenate(held) if len(held) > 1 else held[0]
+                count -= size
+                held = [joined[size:]] if count else []
+                yield joined[:size]
+    except ValueError as error:
+        fault = error
+    if count:
+        yield np.concatenate(held)
+    if fault:
+        raise fault
+
+
+def channel_levels(chunks: Chunks) -> Float[np.ndarray, "3 channels"]:
+    """One of each channel's finite samples, their mean less that, and their standard deviation."""
     # Measuring from one of the samples makes a constant channel exactly zero.
-    origin, total, count = np.array(np.nan), 0.0, 0
+    origin, total, norm, count = np.array(np.nan), 0.0, 0.0, 0
     for chunk in chunks:
         finite = np.isfinite(chunk)
         first = chunk[finite.argmax(axis=0), np.arange(chunk.shape[1])]
         origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
-        total += np.where(finite, chunk - origin, 0).sum(axis=0)
+        moved = np.where(finite, chunk - origin, 0)
+        peak = abs(moved).max(axis=0, initial=_TINY)  # Squares in extreme units would overflow.
+        norm = np.hypot(norm, peak * np.linalg.norm(moved / peak, axis=0))
+        total += moved.sum(axis=0)
         count += finite.sum(axis=0)
-    return np.vstack([origin, total / np.maximum(count, 1)])
+    mean, rms = total / np.maximum(count, 1), norm / np.sqrt(np.maximum(count, 1))
+    return np.vstack([origin, mean, np.sqrt(abs(rms - mean)) * np.sqrt(abs(rms + mean))])
 
 
 def path_text(path: str | Path) -> str:

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from jaxacf.signals.readers.audio import libsndfile, uncompressed
 from jaxacf.signals.readers.audio.parts import Part, tag_size
 from jaxacf.signals.readers.audio.recordings import CHANGES, Recording
 from jaxacf.signals.reading import Reading
-from jaxacf.signals.sources import Chunks, Source
+from jaxacf.signals.sources import Chunks, Source, regrouped
 
 
 def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
@@ -24,9 +22,10 @@ def open_sources(name: str, path: Path, reading: Reading) -> list[Source]:
             start = max(start - recording.samples, 0)
 
     def chunks(size: int, channels: slice, start: int) -> Chunks:
-        return _regrouped((block[:, channels] for block in blocks(size, start)), size)
+        return regrouped((block[:, channels] for block in blocks(size, start)), size)
 
-    return [Source(name, "audio", samples, first.channels, float(first.rate), chunks)]
+    rate, lossy = float(first.rate), any(recording.lossy for recording in recordings)
+    return [Source(name, "audio", samples, first.channels, rate, chunks, band_limited=lossy)]
 
 
 def _recordings(file: Part) -> list[Recording]:
@@ -47,23 +46,3 @@ def _recordings(file: Part) -> list[Recording]:
         if new.fault:
             break
     return found
-
-
-def _regrouped(blocks: Chunks, size: int) -> Chunks:
-    """Chunks of this size, and a shorter one before the end or an error."""
-    held, count, fault = [], 0, None
-    try:
-        for block in blocks:
-            held.append(block)
-            count += len(block)
-            while count >= size:
-                joined = np.concatenate(held) if len(held) > 1 else held[0]
-                count -= size
-                held = [joined[size:]] if count else []
-                yield joined[:size]
-    except ValueError as error:
-        fault = error
-    if count:
-        yield np.concatenate(held)
-    if fault:
-        raise fault

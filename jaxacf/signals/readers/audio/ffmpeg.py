@@ -54,8 +54,10 @@ def recording(part: Part) -> Recording:
             scale = 1.0 if stored.dtype.kind == "f" else 2.0 ** (frame.format.bits - 1)
             yield block.astype(float) / scale - (stored.dtype.kind == "u")
 
-    samples, first, fault = 0, None, ""
+    samples, first, lossy, fault = 0, None, False, ""
     try:
+        with _opened(part) as container:
+            lossy = not container.streams.audio[0].codec_context.codec.lossless
         for frame in _frames(part):
             format = frame.layout.nb_channels, frame.sample_rate
             if format != (first := first or format):
@@ -63,7 +65,7 @@ def recording(part: Part) -> Recording:
             samples += frame.samples
     except ValueError as error:
         fault = str(error)
-    return Recording(samples, *first or (0, 0), blocks, fault=fault)
+    return Recording(samples, *first or (0, 0), blocks, lossy=lossy, fault=fault)
 
 
 def _frames(part: Part) -> Iterator[av.AudioFrame]:

@@ -46,7 +46,8 @@ def recording(part: Part, header: Sound, **options: Any) -> Recording:
                 yield sound.read(min(size, sound.frames - done), always_2d=True)
 
     seekable = header.subtype in SAMPLE_BYTES
-    return Recording(header.frames, header.channels, header.samplerate, blocks, seekable)
+    lossy = header.subtype.startswith(("VORBIS", "OPUS", "MPEG"))
+    return Recording(header.frames, header.channels, header.samplerate, blocks, seekable, lossy)
 
 
 @contextmanager

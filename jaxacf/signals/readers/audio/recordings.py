@@ -20,6 +20,7 @@ class Recording(NamedTuple):
     # It takes the most samples worth reading at once, and the sample to seek.
     blocks: Callable[[int, int], Chunks] = lambda size, start: iter(())
     seekable: bool = False
+    lossy: bool = False
     fault: str = ""  # what ends it
 
     def read(self, size: int, start: int) -> Chunks:
