@@ -12,19 +12,20 @@ import numpy as np
 from jaxacf.batch.extraction import Extraction
 from jaxacf.batch.origins import Origins, are_related, guessed_origins, origins_of, recorded_origins
 from jaxacf.batch.parts import Parts, Span, locked
-from jaxacf.batch.pieces import Piece, Tally
-from jaxacf.batch.tasks import Task, digest, split_source
+from jaxacf.batch.pieces import Piece
+from jaxacf.batch.tasks import Outcome, digest, split_source
 from jaxacf.series.segmentation import unused_samples
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.reading import Reading
 from jaxacf.signals.sources import Source, path_text
 from jaxacf.tables.index import Index, read_index, write_index
-from jaxacf.tables.table import INDEX_NAME, Columns
+from jaxacf.tables.table import INDEX_NAME
 
-Run = Callable[[list[Piece]], Iterator[tuple[Task, Columns | None, Tally]]]
+Run = Callable[[list[Piece]], Iterator[Outcome]]
 
 _ELSEWHERE = "choose another folder or delete this one"
 _PROBES = 20
+_UNRECORDED = {"noise_floor": "auto", "resample": None}  # by releases that had no such options
 
 
 @dataclass
@@ -128,7 +129,7 @@ class _Update:
                 if piece.stop is None:
                     unused = unused_samples(source.samples, settings.length, settings.hop)
                     tally.left_over += source.channels * unused
-        for _, rows, outcome in self.run(pieces):
+        for rows, outcome in self.run(pieces):
             if rows is not None:
                 broken = {failure.source for failure in outcome.failures}
                 record = {
@@ -206,7 +207,7 @@ class _Update:
             for span in self.parts.published
             if self._file_of(span) not in self.files
         ]
-        if not settings.allow_mixed_rates:
+        if not (settings.allow_mixed_rates or settings.resample):
             check_rates(sources + staying, settings.reading)
 
     def _check_guesses(self) -> None:
@@ -224,8 +225,8 @@ class _Update:
             stored = self.parts.rows(span)
             row = np.flatnonzero(stored["status"] == "ok")[:_PROBES][-1]  # past any silent start
             first, expected = int(stored["start"][row]) // settings.hop, stored[column][row]
-            source = _in_row_order(self.sources[name], settings.reading)
-            ((_, rows, tally),) = self.run([Piece(source, first, first + 1)])
+            source = _as_first_read(self.sources[name], settings.reading)
+            ((rows, tally),) = self.run([Piece(source, first, first + 1)])
             if rows and any(_agree(values, expected) for values in rows[column]):
                 return
             if not tally.failures:
@@ -244,7 +245,7 @@ def _earlier_index(folder: Path, blank: Index) -> Index:
             raise _not_empty(folder)
         return blank
     index = read_index(folder)
-    before, now = index.settings, blank.settings
+    before, now = _UNRECORDED | index.settings, blank.settings
     for key in sorted((before.keys() & now.keys()) - {"jaxacf_version", "scaling"}):
         if before[key] != now[key]:
             raise ValueError(
@@ -286,10 +287,10 @@ def _merged(current: dict[str, Source], stored: Origins) -> list[str]:
     return followers[None] + [name for lead in current for name in (lead, *followers[lead])]
 
 
-def _in_row_order(source: Source, reading: Reading) -> Source:
-    """A table as it was read for datasets that record no origins."""
+def _as_first_read(source: Source, reading: Reading) -> Source:
+    """A source as it was read for datasets that record no origins: unrounded, and in row order."""
     if not (source.timing and source.path):
-        return source
+        return replace(source, band_limited=False)
     return next(iter(open_inputs(source.path, replace(reading, ignore_time=True)).sources), source)
 
 

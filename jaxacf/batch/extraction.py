@@ -9,13 +9,24 @@ from typing import Any
 
 from jaxacf import __version__
 from jaxacf.batch.cluster import open_runner
-from jaxacf.batch.features import feature_workers
-from jaxacf.batch.pieces import Piece, Tally, rows_of
+from jaxacf.batch.features import feature_workers, rows_at_once
+from jaxacf.batch.pieces import Piece, Tally, rows_of, runs_of
 from jaxacf.batch.settings import Settings, check_settings
-from jaxacf.batch.tasks import Task, plan_tasks, run_task, split_source, with_levels
+from jaxacf.batch.tasks import (
+    Outcome,
+    plan_batches,
+    plan_tasks,
+    run_batch,
+    run_tasks,
+    split_source,
+    with_levels,
+)
 from jaxacf.runtime.devices import choose_devices
+from jaxacf.runtime.dispatch import Workers
 from jaxacf.signals.inputs import check_rates, open_inputs
+from jaxacf.signals.noise_floor import ROUNDED_BITS
 from jaxacf.signals.reading import check_reading
+from jaxacf.signals.resampling import resampled
 from jaxacf.signals.sources import SCALING, Source
 from jaxacf.tables.table import FORMAT_VERSION, Columns, Failure, FeatureTable, concatenate
 
@@ -30,6 +41,8 @@ def extract(
     correction: bool = False,
     window: str | None = None,
     remove_dc: bool = False,
+    noise_floor: float | str | None = "auto",
+    resample: float | None = None,
     columns: str | Sequence[str] | None = None,
     time_axis: int | None = None,
     sample_rate: float | str | None = None,
@@ -57,10 +70,14 @@ def extract(
         window: "hann", "hamming" or "blackman", or "hanning-3" for that scheme, which also sets
             the hop and wraps around the signal's end. The default is none.
         remove_dc: Subtract each channel's overall mean first.
+        noise_floor: Add seeded white noise this many decibels below each channel's RMS. "auto"
+            instead rounds lossy or upsampled signals to 12 significant bits, where the window or
+            the method needs it. "none" does neither.
+        resample: Bring every input to this sample rate first, in hertz.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
         sample_rate: The rate to record for inputs that state none, in hertz, or the name of the
-            variable or column that holds it. Nothing is resampled.
+            variable or column that holds it.
         signal: The columns or variables to read as channels, by name or by position from 1.
             The default is the only one with numbers that is not a time or an index.
         decimal: The decimal mark in text, "." or ",", where the file leaves it in doubt.
@@ -70,7 +87,7 @@ def extract(
         missing: The values that mark a gap, such as -999.
         sheet: The sheet of a workbook. The default is the only one with numbers.
         allow_mixed_rates: Accept inputs at different sample rates.
-        device: "cpu", "gpu", or "auto" for the GPUs where JAX has any.
+        device: "cpu", "gpu", or "auto" for the GPUs where JAX has any and the rows are many.
 
     >>> table = jaxacf.extract(np.sin(np.arange(1000) ** 2), length=256, order=12)
     >>> table["acf"].shape, table["start"].tolist(), table["status"].tolist()
@@ -84,6 +101,8 @@ def extract(
         correction=correction,
         window=window,
         remove_dc=remove_dc,
+        noise_floor=noise_floor,
+        resample=resample,
         columns=columns,
         reading=check_reading(
             time_axis=time_axis,
@@ -113,7 +132,9 @@ class Extraction:
         self.settings = settings
         self.inputs = open_inputs(named, settings.reading)
         self.inputs.sources = _once_each(self.inputs.sources)
-        if not settings.allow_mixed_rates:
+        if settings.resample:
+            self.inputs.sources = [resampled(s, settings.resample) for s in self.inputs.sources]
+        elif not settings.allow_mixed_rates:
             check_rates(self.inputs.sources, settings.reading)
         self.tally = Tally()
         self.ran_on = "none needed"
@@ -129,47 +150,63 @@ class Extraction:
         return list(dict.fromkeys(self.inputs.failures + self.tally.failures))
 
     @property
+    def rounded(self) -> list[Source]:
+        """The sources whose noise floor comes from rounding."""
+        return list(filter(self.settings.rounds, self.inputs.sources))
+
+    @property
     def stored_settings(self) -> dict[str, Any]:
         """What a table records of how it was made, in JSON's types."""
         kinds = {source.kind for source in self.inputs.sources}
+        scaling = {kind: SCALING[kind] for kind in sorted(kinds)}
+        if self.rounded:
+            scaling["rounding"] = f"{ROUNDED_BITS} significant bits"
         options = asdict(self.settings)
         options |= options.pop("reading")
         return {
             "format_version": FORMAT_VERSION,
             "jaxacf_version": __version__,
             **{name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
-            "scaling": {kind: SCALING[kind] for kind in sorted(kinds)},
+            "scaling": scaling,
         }
 
     def rows(self, device: str, scheduler: str | None = None) -> Iterator[Columns]:
         """All the rows, in order."""
         if scheduler is None:
-            workers = feature_workers(self.settings, device)
-            self.ran_on = workers.description
-            yield from rows_of(map(Piece, self.inputs.sources), self.settings, workers, self.tally)
+            pieces = map(Piece, self.inputs.sources)
+            runs = (run for piece in pieces for run in runs_of(piece, self.settings, self.tally))
+            for block in rows_of(runs, self.settings, self._workers(device)):
+                self.tally.statuses.update(block["status"].tolist())
+                yield block
         else:
-            pieces = [p for s in self.inputs.sources for p in split_source(s, self.settings)]
-            for _, rows, tally in self.run(pieces, device, scheduler):
+            split = [p for s in self.inputs.sources for p in split_source(s, self.settings)]
+            for rows, tally in self.run(split, device, scheduler):
                 self.tally.add(tally)
                 yield from [] if rows is None else [rows]
         if not self.tally.statuses:
             raise self.no_rows()
 
-    def run(
-        self, pieces: list[Piece], device: str, scheduler: str | None
-    ) -> Iterator[tuple[Task, Columns | None, Tally]]:
+    def run(self, pieces: list[Piece], device: str, scheduler: str | None) -> Iterator[Outcome]:
         """The outcome of each task that these pieces make, in order."""
-        if not (tasks := plan_tasks(pieces, self.settings)):
+        if not pieces:
+            return
+        tasks = with_levels(plan_tasks(pieces, self.settings), self.settings)
+        if scheduler is None:
+            yield from run_tasks(tasks, self.settings, self._workers(device))
             return
         self.ran_on = f"the cluster at {scheduler}"
-        if scheduler is None:
-            self.ran_on = feature_workers(self.settings, device).description
-        # One task at a time keeps a whole machine busy.
+        job = self.settings, device, self.expected_rows
         with open_runner(1, scheduler) as runner:
-            run = partial(run_task, self.settings, device)
-            outcomes = runner.in_order(run, with_levels(tasks, self.settings))
-            for task, (rows, tally) in zip(tasks, outcomes, strict=True):
-                yield task, rows, tally
+            # Workers may differ, so enough are asked to reach them all, and the largest is served.
+            sizes = [runner.executor.submit(rows_at_once, *job) for _ in range(runner.ahead)]
+            batches = plan_batches(tasks, self.settings, max(size.result() for size in sizes))
+            for outcomes in runner.in_order(partial(run_batch, *job), batches):
+                yield from outcomes
+
+    def _workers(self, device: str) -> Workers:
+        workers = feature_workers(self.settings, device, self.expected_rows)
+        self.ran_on = workers.description
+        return workers
 
     def no_rows(self) -> "NoRowsError":
         """The refusal of a run that gives no row."""

@@ -1,5 +1,8 @@
 """The feature columns of one block of segments."""
 
+import math
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -8,7 +11,7 @@ from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.j_function import project_standardised
 from jaxacf.runtime import sizes
-from jaxacf.runtime.devices import choose_devices
+from jaxacf.runtime.devices import choose_devices, using
 from jaxacf.runtime.dispatch import Workers
 from jaxacf.series.acf import standardise
 from jaxacf.series.autoregression import ar_log_det, levinson
@@ -16,18 +19,30 @@ from jaxacf.series.log_area import acf_to_lar
 from jaxacf.series.segmentation import periodic_window
 from jaxacf.tables.table import needs_log_j
 
+_STATIC = ("window", "order", "method", "correction", "columns")
+_SAMPLES_SIDE_BY_SIDE = 2**24  # about the most that a card works on at a time
 
-def feature_workers(settings: Settings, device: str) -> Workers:
-    """What computes these settings' features on this machine's devices of one kind."""
-    length, order, method, columns = (
-        settings.length,
-        settings.order,
-        settings.method,
-        settings.columns,
-    )
-    work = sizes.extraction(length, order, method, needs_log_j(columns, method))
-    options = {"correction": settings.correction, "window": settings.window, "columns": columns}
-    return Workers(_features, work, choose_devices(device), order=order, method=method, **options)
+
+def feature_workers(settings: Settings, device: str, rows: float = math.inf) -> Workers:
+    """What computes these settings' features on this machine, in a run of so many rows."""
+    options = {name: getattr(settings, name) for name in _STATIC}
+    return Workers(_features, _work(settings), _devices(settings, device, rows), **options)
+
+
+def rows_at_once(settings: Settings, device: str, rows: float) -> int:
+    """The rows that give one full block to each of those workers' devices."""
+    devices = _devices(settings, device, rows)
+    with using(devices[0]):
+        return len(devices) * _work(settings).block
+
+
+def _work(settings: Settings) -> sizes.Work:
+    with_log_j = needs_log_j(settings.columns, settings.method)
+    return sizes.extraction(settings.length, settings.order, settings.method, with_log_j)
+
+
+def _devices(settings: Settings, device: str, rows: float) -> list[Any]:
+    return choose_devices(device, min(rows, _SAMPLES_SIDE_BY_SIDE // settings.length))
 
 
 def _features(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxacf.batch.settings import Settings
 from jaxacf.numerics.status import Status
 from jaxacf.runtime.dispatch import Workers
 from jaxacf.series.segmentation import cut_segments, unused_samples, wrap_around
+from jaxacf.signals.noise_floor import rounded, white_noise
 from jaxacf.signals.sources import Chunks, Source, channel_levels
 from jaxacf.tables.table import Columns, Failure
 
@@ -28,7 +30,7 @@ class Piece(NamedTuple):
     source: Source
     first: int = 0
     stop: int | None = None
-    levels: Float[np.ndarray, "2 channels"] | None = None  # of the whole source, if already known
+    levels: Float[np.ndarray, "3 channels"] | None = None  # of the whole source, if already known
 
 
 @dataclass
@@ -46,24 +48,19 @@ class Tally:
         self.failures += other.failures
 
 
-def rows_of(
-    pieces: Iterable[Piece], settings: Settings, workers: Workers, tally: Tally
-) -> Iterator[Columns]:
-    """The pieces' rows in order. A source that breaks keeps its earlier rows."""
-    runs = (run for piece in pieces for run in _runs(piece, settings, tally))
+def rows_of(runs: Iterable[Run], settings: Settings, workers: Workers) -> Iterator[Columns]:
+    """The runs' rows in order, a block at a time. Only the last block is padded."""
     for found, origins in workers.map(
         pack(runs, workers.block_rows, settings.length, settings.hop)
     ):
         found["status"] = _STATUS_NAMES[found["status"]]
         # JAX returns a dictionary sorted by key, so the columns are put back in order.
         names, count = (*settings.columns, "status"), len(origins["start"])
-        rows = origins | {name: found[name][:count] for name in names}
-        tally.statuses.update(rows["status"].tolist())
-        yield rows
+        yield origins | {name: found[name][:count] for name in names}
 
 
-def source_levels(source: Source, length: int) -> Float[np.ndarray, "2 channels"]:
-    """Two terms that add up to each channel's mean, over the samples that can be read."""
+def source_levels(source: Source, length: int) -> Float[np.ndarray, "3 channels"]:
+    """Two terms that add up to each channel's mean, and its deviation, as far as it can be read."""
     size, groups = _channel_groups(source, length)
 
     def readable(group: slice) -> Chunks:
@@ -81,15 +78,27 @@ def _channel_groups(source: Source, length: int) -> tuple[int, list[slice]]:
     return max(_CHUNK_SAMPLES // width, length), groups
 
 
-def _runs(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:
+def _prepared(piece: Piece, settings: Settings, size: int, group: slice, start: int) -> Chunks:
+    """The samples from `start` on, less their mean and with their noise floor, as asked."""
+    source, rounds = piece.source, settings.rounds(piece.source)
+    if piece.levels is not None:
+        origin, offset, deviation = piece.levels[:, group]
+        rms = deviation if settings.remove_dc else np.hypot(deviation, origin + offset)
+    for chunk in source.chunks(size, group, start):
+        if settings.remove_dc:
+            chunk = chunk - origin - offset
+        if settings.noise_gain:
+            noise = white_noise(start, len(chunk), range(source.channels)[group])
+            chunk = chunk + noise * (settings.noise_gain * rms)
+        start += len(chunk)
+        yield rounded(chunk, audio=source.kind == "audio") if rounds else chunk
+
+
+def runs_of(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:
+    """A piece's segments. A source that breaks keeps its earlier ones."""
     source, length, hop = piece.source, settings.length, settings.hop
     size, groups = _channel_groups(source, length)
     offset = reached = piece.first * hop
-    levels = piece.levels
-
-    def read(group: slice, start: int) -> Chunks:
-        for chunk in source.chunks(size, group, start):
-            yield chunk if levels is None else chunk - levels[0, group] - levels[1, group]
 
     def counted(chunks: Chunks) -> Chunks:
         nonlocal reached
@@ -99,8 +108,9 @@ def _runs(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:
             yield chunk
 
     try:
-        if settings.remove_dc and levels is None:
-            levels = source_levels(source, length)
+        if settings.needs_levels and piece.levels is None:
+            piece = piece._replace(levels=source_levels(source, length))
+        read = partial(_prepared, piece, settings, size)
         for group in groups:
             chunks = counted(read(group, offset))
             if settings.wraps:

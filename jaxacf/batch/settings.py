@@ -1,13 +1,17 @@
 """What an extraction is asked to do."""
 
+import math
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.projection.methods import check_method
 from jaxacf.series.segmentation import HANNING_3, check_scheme, segment_count
 from jaxacf.signals.reading import Reading
+from jaxacf.signals.sources import Source
 from jaxacf.tables.table import FEATURE_COLUMNS, ROW_COLUMNS, needs_log_j
 
 # These keep one segment's working memory within a few hundred megabytes.
@@ -26,6 +30,8 @@ class Settings:
     correction: bool
     window: str
     remove_dc: bool
+    noise_floor: float | str  # in decibels below the signal, or "auto" or "none"
+    resample: float | None
     columns: tuple[str, ...]
     reading: Reading
     allow_mixed_rates: bool
@@ -34,6 +40,21 @@ class Settings:
     def wraps(self) -> bool:
         """Whether the last segments run on into the signal's start."""
         return self.window == HANNING_3
+
+    @property
+    def noise_gain(self) -> float:
+        """The RMS of the noise to add, as a share of the channel's."""
+        return 0.0 if isinstance(self.noise_floor, str) else 10 ** (-self.noise_floor / 20)
+
+    @property
+    def needs_levels(self) -> bool:
+        """Whether a first pass must measure each source."""
+        return self.remove_dc or self.noise_gain > 0
+
+    def rounds(self, source: Source) -> bool:
+        """Whether its samples are rounded. A plain block's edges fill an empty band anyway."""
+        sees_empty_band = self.window != "none" or self.method == "ml"
+        return self.noise_floor == "auto" and source.band_limited and sees_empty_band
 
     def segments_in(self, samples: int) -> int:
         """How many segments one channel of this length gives."""
@@ -52,6 +73,8 @@ def check_settings(
     columns: str | Sequence[str] | None,
     reading: Reading,
     allow_mixed_rates: bool,
+    noise_floor: float | str | None = "auto",
+    resample: float | None = None,
 ) -> Settings:
     """Fill in the defaults and refuse what cannot be done, before any work."""
     length = whole_number(length, "length", minimum=1)
@@ -76,10 +99,35 @@ def check_settings(
         correction=bool(correction),
         window=window,
         remove_dc=bool(remove_dc),
+        noise_floor=_noise_floor(noise_floor),
+        resample=_new_rate(resample),
         columns=features,
         reading=reading,
         allow_mixed_rates=bool(allow_mixed_rates),
     )
+
+
+def _noise_floor(given: float | str | None) -> float | str:
+    if given is None or given in ("auto", "none"):
+        return given or "none"
+    if not 0 < (decibels := abs(_number(given))) < math.inf:
+        raise ValueError(
+            "the noise floor must be auto, none, or decibels below the signal, such as 80, "
+            f"not {given!r}"
+        )
+    return decibels
+
+
+def _new_rate(given: float | None) -> float | None:
+    if given is not None and not 0 < _number(given) < math.inf:
+        raise ValueError(f"resample must be a positive rate in hertz, not {given!r}")
+    return None if given is None else float(given)
+
+
+def _number(given: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return math.nan if isinstance(given, bool) else float(given)
+    return math.nan
 
 
 def _feature_columns(columns: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from jaxacf.tables.table import Columns
 
 _MOST_LISTED = 3
+_AMPLE_FLOOR = 80  # dB
+_TOO_PREDICTABLE = {"ill_conditioned", "boundary", "not_positive_definite"}
 
 
 @reads_signals
@@ -56,6 +58,17 @@ def extract(
     remove_dc: Annotated[
         bool, Option("--remove-dc", help="Subtract each channel's overall mean.")
     ] = False,
+    noise_floor: Annotated[
+        str,
+        Option(
+            metavar="DB",
+            help="Add seeded noise this far below each channel's RMS, or none. "
+            "auto only rounds lossy or upsampled signals, where a window or ml needs it.",
+        ),
+    ] = "auto",
+    resample: Annotated[
+        float | None, Option(metavar="HZ", help="Bring every input to this sample rate.")
+    ] = None,
     columns: Annotated[
         list[str] | None,
         Option(
@@ -96,6 +109,8 @@ def extract(
             correction=correction,
             window=window,
             remove_dc=remove_dc,
+            noise_floor=noise_floor,
+            resample=resample,
             columns=",".join(columns) if columns else None,
             reading=reading,
             allow_mixed_rates=allow_mixed_rates,
@@ -147,6 +162,8 @@ def _summarise(extraction: "Extraction", changes: "Changes", output: Path, secon
     for status in Status:
         if count := extraction.tally.statuses[name := status.name.lower()]:
             say(f"  {name}: {count:,}" + (f" ({status.message})" if status else ""))
+    for line in _treatment(extraction):
+        say(line)
     for names in sorted({source.channel_names for source in inputs.sources} - {()})[:_MOST_LISTED]:
         say(f"Read as the signal: {first_few(names, _MOST_LISTED)}")
     timings = list(dict.fromkeys(source.timing for source in inputs.sources if source.timing))
@@ -173,6 +190,26 @@ def _summarise(extraction: "Extraction", changes: "Changes", output: Path, secon
     speed = (rows - changes.reused) / seconds
     decimals = 0 if speed >= 10 else 2
     say(f"Speed: {speed:,.{decimals}f} segments/s ({seconds:.1f} s, start-up included)")
+
+
+def _treatment(extraction: "Extraction") -> Iterator[str]:
+    """The cure for rows that are too predictable, and what was done to the samples."""
+    from jaxacf.signals.noise_floor import ROUNDED_BITS
+
+    floor, rate = extraction.settings.noise_floor, extraction.settings.resample
+    if _TOO_PREDICTABLE & extraction.tally.statuses.keys():
+        cure = _AMPLE_FLOOR if isinstance(floor, str) else min(floor - 20, _AMPLE_FLOOR)
+        if cure > 0:
+            yield f"Remedy: --noise-floor {cure:g} makes the flagged segments less predictable"
+    if rate:
+        yield f"Resampled: every input is at {rate:g} Hz"
+    if not isinstance(floor, str):
+        yield f"Noise floor: white noise {floor:g} dB below each channel's RMS"
+    if rounded := extraction.rounded:
+        yield (
+            f"Noise floor: {_origins(rounded)}, lossy or upsampled, rounded to {ROUNDED_BITS} "
+            "significant bits; --noise-floor none leaves them as they are"
+        )
 
 
 def _origins(sources: list["Source"]) -> str:

@@ -37,9 +37,10 @@ _MESSAGES = {
     "no likelihood; leave the segment out",
     Status.NON_FINITE: "a value is NaN or infinite; repair the segment or leave it out",
     Status.NOT_POSITIVE_DEFINITE: "no AR model has this ACF; use the biased estimate, in float64",
-    Status.ILL_CONDITIONED: "too predictable for float64; lower the order or drop the window",
+    Status.ILL_CONDITIONED: "too predictable for float64; add a noise floor, lower the order or "
+    "drop the window",
     Status.BOUNDARY: "no saddlepoint was found, as happens at the edge of the ACFs that this "
-    "length can give; drop the window or lower the order",
+    "length can give; add a noise floor, drop the window or lower the order",
     Status.NOT_CONVERGED: "no maximum was confirmed: the likelihood is flat, or rises toward the "
     "edge of the model; use fewer parameters or another start",
     Status.TOO_SHORT: "fewer samples were observed than there are parameters; lower the order",

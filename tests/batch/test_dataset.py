@@ -3,7 +3,7 @@ import os
 import shutil
 from contextlib import chdir, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import duckdb
@@ -14,7 +14,7 @@ import soundfile
 from commands import assert_same_rows, run, write_mixed_signals
 
 import jaxacf
-from jaxacf.batch import extraction
+from jaxacf.batch import tasks
 from jaxacf.batch.parts import locked
 from jaxacf.signals import inputs
 
@@ -34,7 +34,18 @@ def signals(random):
     write_mixed_signals(random)
 
 
-@pytest.mark.parametrize("options", ["", "--hop 70", "--hop 20 --remove-dc", "--window hanning-3"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--hop 70",
+        "--hop 20 --remove-dc",
+        "--window hanning-3",
+        "--window hanning-3 --noise-floor 40 --remove-dc",
+        "--window hanning-3 --resample 11025 --sample-rate 9000",
+        "--hop 20 --resample 3000 --sample-rate 9000 --noise-floor 40",
+    ],
+)
 def test_split_files_give_the_same_rows(signals, options):
     whole, split = (run(f"extract in x.csv -o {o} {QUICK} {options}") for o in ("t.npz", "parts"))
     assert_same_rows("t.npz", "parts")
@@ -65,6 +76,7 @@ def test_a_dataset_resumes_and_follows_its_inputs(signals, random):
     ("command", "cause"),
     [
         ("in -o parts --hop 7", "made with hop 48, not 7"),
+        ("in -o parts --noise-floor 80", "made with noise_floor auto, not 80"),
         ("x.csv -o parts", "made with inputs"),
         ("x.csv -o in", "not an empty folder"),
     ],
@@ -121,13 +133,13 @@ def rows():
 @pytest.fixture
 def computed(monkeypatch):
     """The names of the files whose rows are computed."""
-    names, run_task = set(), extraction.run_task
+    names, runs_of = set(), tasks.runs_of
 
-    def spy(settings, device, task):
-        names.update(piece.source.path.name for piece in task)
-        return run_task(settings, device, task)
+    def spy(piece, *others):
+        names.add(piece.source.path.name)
+        return runs_of(piece, *others)
 
-    monkeypatch.setattr(extraction, "run_task", spy)
+    monkeypatch.setattr(tasks, "runs_of", spy)
     return names
 
 
@@ -213,6 +225,22 @@ def test_rows_that_stay_must_have_the_new_rows_rate():
     soundfile.write("b.wav", np.ones(48), 16000)
     update("a.wav")
     assert "different sample rates" in update("b.wav").stderr
+
+
+def test_files_at_any_rate_join_a_resampled_dataset():
+    for name, rate in [("a.wav", 8000), ("b.wav", 16000)]:
+        soundfile.write(name, np.ones(rate // 100), rate)
+        assert update(name, "--resample 12000").exit_code == 0
+    assert sorted(row[:2] for row in rows_of()) == list(product(["a.wav", "b.wav"], [0, 48]))
+
+
+def test_a_lossy_file_joins_a_dataset_of_lossless_ones(random):
+    for name in ("a.wav", "b.ogg", "c.wav"):
+        soundfile.write(name, random.normal(0, 0.1, 480), 8000)
+    for named, rounded in [("a.wav", False), ("a.wav b.ogg", True), ("a.wav c.wav", True)]:
+        summary = update(named, "--window hanning-3").stdout
+        assert ("Reused" in summary) == rounded
+        assert ("rounding" in jaxacf.read_features("ds").settings["scaling"]) == rounded
 
 
 def test_the_series_of_a_long_table(monkeypatch):
@@ -439,6 +467,30 @@ def as_of_0_3_0(dataset):
     path = Path(dataset, "_jaxacf.json")
     index = json.loads(path.read_text())
     path.write_text(json.dumps({key: index[key] for key in ("settings", "inputs", "parts")}))
+
+
+@pytest.mark.parametrize(
+    ("option", "key"), [("--noise-floor", "noise_floor"), ("--resample", "resample")]
+)
+def test_an_old_dataset_refuses_the_options_that_it_could_not_record(option, key):
+    soundfile.write("a.wav", np.ones(480), 8000)
+    update("a.wav")
+    as_of_0_3_0("ds")
+    index = json.loads(Path("ds/_jaxacf.json").read_text())
+    del index["settings"][key]
+    Path("ds/_jaxacf.json").write_text(json.dumps(index))
+    assert f"made with {key}" in update("a.wav", f"{option} 4000").stderr
+    assert update("a.wav").exit_code == 0
+
+
+def test_an_old_dataset_of_lossy_audio_is_recognised_unrounded(random, monkeypatch):
+    soundfile.write("a.ogg", random.normal(0, 0.1, 480), 8000)
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxacf.batch.settings.Settings.rounds", lambda *_: False)
+        update("a.ogg", "--window hanning-3")
+    as_of_0_3_0("ds")
+    monkeypatch.setattr("jaxacf.batch.dataset._agree", np.array_equal)
+    assert update("a.ogg", "--window hanning-3").exit_code == 0
 
 
 def test_an_old_dataset_of_tables_in_row_order_is_redone_in_time_order(random):

@@ -96,6 +96,7 @@ def test_extract_survives_a_killed_worker(cluster, random):
     address, worker = cluster
     np.save("long.npy", random.standard_normal(2**20))
     command = "extract long.npy in --length 48 --order 3 --method circular --remove-dc"
+    command += " --noise-floor 80 --sample-rate 8000 --resample 7000"
     run_and_kill(f"{command} -o parts --scheduler {address}", worker, "parts/part-*", 100)
     run(f"{command} -o t.parquet --scheduler {address}")
     run(f"{command} -o local.parquet")

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from pydantic import model_validator
+from pydantic import PlainSerializer, model_validator
 
 from jaxacf.batch.extraction import Extraction
 from jaxacf.batch.settings import Settings, check_settings
@@ -34,6 +34,8 @@ class ExtractGrid(Study):
     hop: int | None = None
     window: str = "none"
     remove_dc: bool = False
+    noise_floor: Annotated[float | str, PlainSerializer(str)] = "auto"  # A column has one type.
+    resample: float | None = None
     time_axis: int | None = None
     sample_rate: float | str | None = None
     signal: list[str] = []  # noqa: RUF012
@@ -46,7 +48,7 @@ class ExtractGrid(Study):
     allow_mixed_rates: bool = False
     components: Count = 4
 
-    unseeded_defaults = ("time", "ignore_time", "by", "missing", "sheet")
+    unseeded_defaults = ("time", "ignore_time", "by", "missing", "sheet", "noise_floor", "resample")
     plot = Plot(
         "order",
         (Measure("per_sample", "Held-out log-likelihood (nats a sample)"),),
@@ -65,6 +67,7 @@ class ExtractGrid(Study):
             **self.model_dump(include={field.name for field in fields(Reading)})
         )
         shared = {"length", "order", "method", "hop", "window", "remove_dc", "allow_mixed_rates"}
+        shared |= {"noise_floor", "resample"}
         return check_settings(
             **self.model_dump(include=shared), correction=False, columns=None, reading=reading
         )
