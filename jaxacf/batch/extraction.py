@@ -71,7 +71,7 @@ def extract(
             the hop and wraps around the signal's end. The default is none.
         remove_dc: Subtract each channel's overall mean first.
         noise_floor: Add seeded white noise this many decibels below each channel's RMS. "auto"
-            instead rounds lossy or upsampled signals to 12 significant bits, where the window or
+            instead rounds lossy or upsampled signals to 11 significant bits, where the window or
             the method needs it. "none" does neither.
         resample: Bring every input to this sample rate first, in hertz.
         columns: The feature columns to compute. The default is all of them.

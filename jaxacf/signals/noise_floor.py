@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-ROUNDED_BITS = 12
+ROUNDED_BITS = 11  # With 12, over 1% of a pure tone's rows are flagged at length 2048.
 _SILENCE = 1e-30  # of full scale. Opus decodes silence as a constant 2e-34.
 _SEED = 0x6A6178  # Any will do that callers' own random signals are unlikely to share.
 
@@ -11,7 +11,7 @@ _SEED = 0x6A6178  # Any will do that callers' own random signals are unlikely to
 def rounded(
     samples: Float[np.ndarray, "time channels"], audio: bool = False
 ) -> Float[np.ndarray, "time channels"]:
-    """With a short mantissa, whose error is white noise about 80 dB below the local level."""
+    """With a short mantissa, whose error is white noise about 73 dB below the local level."""
     mantissa, exponent = np.frexp(samples)
     if audio:
         mantissa[abs(samples) < _SILENCE] = 0

@@ -36,11 +36,11 @@ def samples(x, **options):
     return np.hstack(segments(x, **options)).T
 
 
-def test_rounding_is_white_noise_78_db_below_any_level(random):
+def test_rounding_is_white_noise_73_db_below_any_level(random):
     x = signal.lfilter([1], [1, -0.9], random.standard_normal((20_000, 1)), axis=0)
     for scale in (1e-200, 0.3, 1e200):
         error = (rounded(x * scale) / scale - x)[:, 0]
-        assert 20 * np.log10(error.std() / x.std()) == pytest.approx(-79, abs=1.5)
+        assert 20 * np.log10(error.std() / x.std()) == pytest.approx(-73, abs=1.5)
         assert abs(np.corrcoef(error[1:], error[:-1])[0, 1]) < 0.03
     special = np.array([[0, np.nan, np.inf, -np.inf]])
     assert_array_equal(rounded(special), special)
@@ -134,7 +134,7 @@ def test_empty_bands_are_filled_or_the_summary_names_the_cure(random):
     for name, options in [("a.ogg", ""), ("slow.wav", "--resample 32000")]:
         text, statuses = summary(name, options)
         assert (statuses, "Remedy" in text) == ({"ok"}, False)
-        assert "rounded to 12 significant bits" in text
+        assert "rounded to 11 significant bits" in text
         assert "Remedy: --noise-floor 80" in summary(name, f"{options} --noise-floor none")[0]
     for name in ("copy.wav", "tone.wav"):
         assert "Remedy: --noise-floor 80" in summary(name)[0]
