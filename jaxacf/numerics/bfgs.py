@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxacf.numerics.small_matrix import dot, matvec, outer
+from jaxacf.numerics.small_matrix import dot, outer, symmetric_matvec
 from jaxacf.runtime.active_rows import select_rows
 
 
@@ -29,7 +29,7 @@ class Search(NamedTuple):
 
     def direction(self) -> Float[Array, "size tile"]:
         """The full Newton step."""
-        return -matvec(self.inverse_hessian, self.here.gradient)
+        return -symmetric_matvec(self.inverse_hessian, self.here.gradient)
 
     def decrement(self) -> Float[Array, " tile"]:
         """The length of that step, measured by the Hessian."""
@@ -47,7 +47,7 @@ def bfgs_step(evaluate: Callable[[Array], Evaluation], search: Search, *, convex
 
     gradient_change = there.gradient - here.gradient
     curvature = dot(step, gradient_change)
-    predicted = matvec(inverse, gradient_change)
+    predicted = symmetric_matvec(inverse, gradient_change)
     stretch = (1 + dot(gradient_change, predicted) / curvature) / 2
     correction = (stretch[None] * step - predicted) / curvature[None]
     updated = inverse + outer(step, correction) + outer(correction, step)
@@ -58,6 +58,6 @@ def bfgs_step(evaluate: Callable[[Array], Evaluation], search: Search, *, convex
         next_length = jnp.where(lower, adapted, step_length / 3)
     return Search(
         *select_rows(lower, (point + step, there), (point, here)),
-        select_rows(feasible & (curvature > 0), updated, inverse),
+        select_rows(feasible & jnp.isfinite(here.value) & (curvature > 0), updated, inverse),
         next_length,
     )

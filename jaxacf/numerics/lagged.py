@@ -1,5 +1,6 @@
 """Sums of lagged products, the inner loop of every correlation."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -7,8 +8,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.small_matrix import pad_rows, total
+from jaxacf.runtime.loops import entry
+
 # With more lags in one reduction, XLA stores their slices of the samples instead of fusing them.
 _LAGS_PER_PASS, _LAGS_PER_BLOCKED_PASS = 13, 7
+_TIMES_PER_PASS = 4  # of a tile's loop. More would not fit in the registers.
 _BLOCK = 1024  # Long sums go block by block, which bounds their rounding error.
 
 
@@ -50,6 +55,32 @@ def lagged_products(
             bodies += _sums(terms)
         ends += _sums([x[..., body:end] * _window(y, body + lag, end - body) for lag in group])
     return jnp.stack(bodies, axis=-1) + jnp.stack(ends, axis=-1)
+
+
+def correlate_tile(
+    x: Float[Array, "length pairs tile"],
+    y: Float[Array, "any_length pairs tile"],
+    lags: int,
+    weight: Callable[[Array, Array], Array] | None = None,
+) -> Float[Array, "lags tile"]:
+    """Σ weight(t, k) x[t, i] y[t + k, i] over the times t and the pairs i, for each lag k."""
+    starts = jnp.arange(0, len(x), _TIMES_PER_PASS)
+    length = len(starts) * _TIMES_PER_PASS
+    x, y = pad_rows(x, length), pad_rows(y, length + lags)
+    lag = jnp.arange(lags, dtype=x.dtype)[:, None]
+
+    def product(t: Array, pair: int) -> Array:
+        sizes = lags, 1, y.shape[2]
+        later = lax.dynamic_slice(y, (t, pair, 0), sizes, allow_negative_indices=False)[:, 0]
+        return entry(x, t, pair)[None] * later
+
+    def add_terms(sums: Array, start: Array) -> tuple[Array, None]:
+        for t in (start + offset for offset in range(_TIMES_PER_PASS)):
+            term = total([product(t, pair) for pair in range(x.shape[1])])
+            sums += weight(t.astype(x.dtype), lag) * term if weight else term
+        return sums, None
+
+    return lax.scan(add_terms, jnp.zeros((lags, x.shape[2]), x.dtype), starts)[0]
 
 
 def _window(values: Float[Array, "*batch length"], start: int, size: int) -> Array:

@@ -17,15 +17,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.bfgs import Evaluation, Search, bfgs_step
 from jaxacf.numerics.derivatives import follow_minimum
-from jaxacf.numerics.small_matrix import invert
+from jaxacf.numerics.small_matrix import invert, matvec
 from jaxacf.runtime.active_rows import repeat_rows, select_rows
 
 _ROUNDS = 40
 _STEPS_PER_ROUND = 20
-_DECREMENT = 1e-7  # log det of the Hessian is off by about the decrement.
-_CONFIRMED = 10  # BFGS only estimates the decrement, so the exact one may be this much larger.
+_DECREMENT = 1e-2  # of the tolerance. log det of the Hessian is off by about the decrement.
+_CONFIRMED = 4  # BFGS only estimates the decrement, so the exact one may be this much larger.
 _NEAR = 1e-2  # Within this decrement a full Newton step is safe.
 _BOUND_MARGIN = 100  # how far the rough bound on rounding may fall short
+_GIVE_UP = 4  # A value whose rounding is this many times the tolerance will be flagged anyway.
 _SAMPLES = 6
 _MAX_ROUNDS_NEAR = 12
 
@@ -37,6 +38,7 @@ class Objective(NamedTuple):
     evaluate: Callable[[Any, Array], Evaluation]
     hessian: Callable[[Any, Any], tuple[Array, Array]]  # with the rounding error of an entry
     tolerance: Callable[[Any], Array]  # the error allowed in the log-determinant
+    guess: Callable[[Any], Array] | None = None  # a step from the start, which may go too far
 
 
 class Minimum(NamedTuple):
@@ -68,6 +70,8 @@ def minimise(objective: Objective, parameters: Any) -> Minimum:
     # From an infinite value with no gradient, the first step evaluates the starting point.
     shapes = jax.eval_shape(objective.evaluate, parameters, point)
     nowhere = jax.tree.map(jnp.zeros_like, shapes)._replace(value=unknown)
+    if objective.guess:
+        nowhere = nowhere._replace(gradient=-matvec(rough_hessian, objective.guess(parameters)))
     start = _Progress(
         search=Search(point, nowhere, invert(rough_hessian)[0], jnp.ones_like(unknown)),
         found=Minimum(point, unknown, unknown, unknown, unknown, unknown),
@@ -90,7 +94,7 @@ def _run_round(
     def step(fixed: tuple[Any, Array, Array], search: Search, _: Array) -> tuple[Search, Array]:
         parameters, walking, tolerance = fixed
         search = bfgs_step(partial(objective.evaluate, parameters), search, convex=True)
-        far = search.decrement() > _target(search.here)
+        far = search.decrement() > _target(search.here, tolerance)
         return search, walking & far & _hopeful(search.here, tolerance)
 
     fixed = parameters, walking, tolerance
@@ -104,7 +108,7 @@ def _run_round(
     near = decrement < _NEAR
 
     bound = _BOUND_MARGIN * (entry_rounding * abs(jnp.trace(inverse)) + here.rounding)
-    plainly_right = (decrement <= _CONFIRMED * _target(here)) & (bound <= tolerance)
+    plainly_right = (decrement <= _CONFIRMED * _target(here, tolerance)) & (bound <= tolerance)
     latest = jnp.where(near, log_det, jnp.nan)
     recent = jnp.concatenate([latest[None], progress.recent_log_dets[:-1]])
     spread = jnp.where(jnp.isnan(recent).any(axis=0), jnp.inf, jnp.ptp(recent, axis=0))
@@ -125,14 +129,14 @@ def _run_round(
     return _Progress(select_rows(definite, restarted, search), found, recent, rounds_near), again
 
 
-def _target(here: Evaluation) -> Float[Array, " tile"]:
+def _target(here: Evaluation, tolerance: Float[Array, " tile"]) -> Float[Array, " tile"]:
     """The decrement to aim for, which cannot be under the rounding noise."""
-    return jnp.maximum(_DECREMENT, here.rounding)
+    return jnp.maximum(_DECREMENT * tolerance, here.rounding)
 
 
 def _hopeful(here: Evaluation, tolerance: Float[Array, " tile"]) -> Bool[Array, " tile"]:
     """False where the search has run so far out that rounding swamps any result."""
-    return here.rounding <= 100 * tolerance
+    return here.rounding < _GIVE_UP * tolerance
 
 
 @minimise.defjvp

@@ -4,6 +4,7 @@ The tile axis comes last, so that each step is one vector operation across the t
 avoided: it takes one matrix at a time, and its batched calls can deadlock XLA's thread pool.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,6 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
+
+from jaxacf.runtime.devices import on_cpu
+from jaxacf.runtime.loops import recur_upward
+
+_SHORT_SUM = 8
 
 
 class Elimination(NamedTuple):
@@ -53,6 +59,12 @@ def log_product(pivots: Float[Array, "rows tile"]) -> Float[Array, " tile"]:
     return jnp.log(reduce(lax.mul, groups)).sum(axis=0)
 
 
+def total(terms: Sequence[Array]) -> Array:
+    """A short sum, spelt out in pairs so that it fuses with the products before it."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+
+
 def dot(
     first: Float[Array, "size *#tile"], second: Float[Array, "size *#tile"]
 ) -> Float[Array, "*tile"]:
@@ -72,6 +84,16 @@ def matvec(
 ) -> Float[Array, "rows tile"]:
     """Each matrix times its vector."""
     return jnp.sum(matrix * vector[None], axis=1)
+
+
+def symmetric_matvec(
+    matrix: Float[Array, "size size tile"], vector: Float[Array, "size tile"]
+) -> Float[Array, "size tile"]:
+    """`matvec` for a kernel's inner loop. XLA would not vectorise the sums of a large one on a CPU."""
+    if len(vector) <= _SHORT_SUM or not on_cpu():
+        return matvec(matrix, vector)
+    add_row = lambda sums, row: (sums + row[0] * row[1][None], None)  # noqa: E731
+    return lax.scan(add_row, jnp.zeros_like(vector), (matrix, vector))[0]
 
 
 def equilibrate(
@@ -99,15 +121,15 @@ def eliminate(
     matrix: Float[Array, "size size tile"], sides: Float[Array, "size sides tile"]
 ) -> Elimination:
     """Gaussian elimination of symmetric matrices; all pivots are positive where one is definite."""
-    size = len(matrix)
 
-    def eliminate_first(augmented: Array, _: None) -> tuple[Array, Elimination]:
-        row = augmented[0] / augmented[0, :1]
-        rest = augmented - augmented[0, :size, None] * row[None]
-        rest = jnp.concatenate([shift(rest[:, :size], -1, axis=1), rest[:, size:]], axis=1)
-        return shift(rest, -1), Elimination(augmented[0, 0], row[1:size], row[size:])
+    def eliminate_first(rest: tuple[Array, Array], _: None) -> tuple[Any, Elimination]:
+        matrix, sides = rest
+        pivot, edge = matrix[0, 0], matrix[0, 1:]
+        row = Elimination(pivot, edge / pivot[None], sides[0] / pivot[None])
+        matrix = jnp.pad(matrix[1:, 1:] - outer(edge, row.columns), [(0, 1), (0, 1), (0, 0)])
+        return (matrix, pad_rows(sides[1:] - outer(edge, row.reduced), len(sides))), row
 
-    return lax.scan(eliminate_first, jnp.concatenate([matrix, sides], axis=1), length=size)[1]
+    return lax.scan(eliminate_first, (matrix, sides), length=len(matrix))[1]
 
 
 def back_substitute(
@@ -140,18 +162,11 @@ def back_substitute(
 def _substitute_upward(
     columns: Float[Array, "rows band tile"], sides: Float[Array, "all sides tile"]
 ) -> Float[Array, "all sides tile"]:
-    def solve_row(solution: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
-        row, column = step
-        window = lax.dynamic_slice_in_dim(
-            solution, row, len(column) + 1, allow_negative_indices=False
-        )
-        entries, weights = jnp.unstack(window), jnp.unstack(column[:, None])
-        value = entries[0] - sum(map(jnp.multiply, weights, entries[1:]))
-        return lax.dynamic_update_index_in_dim(
-            solution, value, row, 0, allow_negative_indices=False
-        ), None
+    def solve_row(side: Array, column: list[Array], later: list[Array]) -> Array:
+        return side - total([c[None] * x for c, x in zip(column, later, strict=True)])
 
-    return lax.scan(solve_row, sides, (jnp.arange(len(columns)), columns), reverse=True)[0]
+    rows, band, _ = columns.shape
+    return recur_upward(solve_row, pad_rows(sides, rows + band), columns)[: len(sides)]
 
 
 def forward_substitute(

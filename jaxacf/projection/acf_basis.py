@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.newton import Objective
-from jaxacf.numerics.rounding import condition_bound
+from jaxacf.numerics.rounding import condition_bound, too_predictable
 from jaxacf.numerics.small_matrix import outer, toeplitz, unit_like
 from jaxacf.numerics.status import Status, first_cause, flag
 from jaxacf.projection.accuracy import error_limit, judge
@@ -66,9 +66,14 @@ def fit_basis(correlation: Float[Array, "lags tile"]) -> Basis:
     return Basis(correlation, *solve_yule_walker(correlation))
 
 
-def tolerance(parameters: Any) -> Float[Array, " tile"]:
-    """The error allowed to a family whose parameters have a `basis`."""
-    return error_limit(parameters.basis.condition)
+def tolerance(length: int, parameters: Any) -> Float[Array, " tile"]:
+    """The error allowed to a family whose parameters have a `basis`.
+
+    It is zero for a row that is flagged whatever its search finds, which ends that search at once.
+    """
+    basis = parameters.basis
+    flagged = (basis.status != Status.OK) | too_predictable(basis.condition, length)
+    return jnp.where(flagged, 0, error_limit(basis.condition))
 
 
 def solve(family: Objective, parameters: Any, length: int, correction: bool) -> Solution:

@@ -46,8 +46,10 @@ def circular_problem(
 
 def solve_circular(problem: Circular, length: int, correction: bool) -> Solution:
     """The saddlepoint."""
-    steps = (partial(step, length) for step in (_start, _evaluate, _hessian))
-    return solve(Objective._make((*steps, tolerance)), problem, length, correction)
+    start, evaluate, hessian, allowed = (
+        partial(part, length) for part in (_start, _evaluate, _hessian, tolerance)
+    )
+    return solve(Objective(start, evaluate, hessian, allowed), problem, length, correction)
 
 
 def approximate_circular(problem: Circular, length: int, form: str) -> Float[Array, " tile"]:

@@ -15,6 +15,7 @@ from jaxacf.numerics.arguments import (
     require_float64,
     whole_number,
 )
+from jaxacf.numerics.lagged import lagged_products
 from jaxacf.numerics.status import Status, first_cause, flag, nan_unless_ok
 from jaxacf.projection.acf_basis import fit_basis
 from jaxacf.projection.circular_family import circular_problem, solve_circular
@@ -23,7 +24,7 @@ from jaxacf.projection.methods import SADDLEPOINT_METHODS, check_method
 from jaxacf.runtime import sizes
 from jaxacf.runtime.dispatch import run_rows
 from jaxacf.runtime.programs import run
-from jaxacf.runtime.tiles import map_tiles
+from jaxacf.runtime.tiles import map_sorted_tiles, map_tiles
 from jaxacf.series.autoregression import log_variances, matching_model, split_power, weigh
 
 
@@ -106,7 +107,17 @@ def linear_log_density(
         return found.log_density - length * jnp.log(basis.variance) / 2, found.status
 
     tile = sizes.saddlepoint(length, correlation.shape[-1] - 1, method).tile
-    return map_tiles(solve_tile, tile, correlation)
+    return map_sorted_tiles(solve_tile, tile, correlation, _sharpness(correlation))
+
+
+def _sharpness(correlation: Float[Array, "*batch lags"]) -> Float[Array, "*batch"]:
+    """How much worse the AR model predicts when its poles move. The search's length follows it."""
+    model, lag = matching_model(correlation), np.arange(correlation.shape[-1])
+    slope = model.filter * lag.reshape([1] * (correlation.ndim - 1) + [-1])
+    return (
+        weigh(lagged_products(slope, slope, lag[-1]) * correlation, 2 - (lag == 0))
+        / model.noise_variance
+    )
 
 
 def circular_log_density(

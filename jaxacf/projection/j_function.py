@@ -4,13 +4,14 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
-from jaxacf.numerics.lagged import fft_size, lagged_products
+from jaxacf.numerics.lagged import lagged_products
+from jaxacf.numerics.small_matrix import total
 from jaxacf.numerics.status import Status, first_cause, nan_unless_ok, where_rows
-from jaxacf.projection.algebra.bins import mirror_counts
 from jaxacf.projection.density import circular_log_density, linear_log_density
 from jaxacf.projection.maximum_likelihood import fitted_acf
 from jaxacf.projection.methods import check_method
@@ -143,10 +144,11 @@ def _residual_power(
     samples: Float[Array, "*batch length"], filter: Float[Array, "*batch lags"]
 ) -> Float[Array, "*batch"]:
     """Levinson's error variance, but from the samples, which loses half as many digits."""
-    length = samples.shape[-1]
-    size = fft_size(length + filter.shape[-1])
-    residual = jnp.fft.rfft(samples, size) * jnp.fft.rfft(filter, size)
-    return weigh(residual.real**2 + residual.imag**2, mirror_counts(size)) / (size * length)
+    length, order = samples.shape[-1], filter.shape[-1] - 1
+    padded = jnp.pad(samples, [(0, 0)] * (samples.ndim - 1) + [(order, order)])
+    delayed = (padded[..., order - lag :][..., : length + order] for lag in range(order + 1))
+    residual = total([filter[..., lag : lag + 1] * x for lag, x in enumerate(delayed)])
+    return weigh(residual**2, np.ones(length + order)) / length
 
 
 def _edge_energy(

@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.bfgs import Evaluation
@@ -13,6 +14,8 @@ from jaxacf.numerics.small_matrix import unit_like
 from jaxacf.projection.acf_basis import Basis, Solution, solve, tolerance
 from jaxacf.projection.algebra.banded import BandedInverse, invert_banded, symmetric_product
 from jaxacf.projection.algebra.traces import first_traces, second_traces
+
+_POLE_SHIFT = 1.3  # It is 1 for broad spectra, and nearer 2 for sharp ones.
 
 
 class Linear(NamedTuple):
@@ -24,7 +27,8 @@ class Linear(NamedTuple):
 
 def solve_linear(problem: Linear, length: int, correction: bool) -> Solution:
     """The saddlepoint, whose log-density has ½ log det R added, for H's covariance R."""
-    family = Objective(partial(_start, length), partial(_evaluate, length), _hessian, tolerance)
+    parts = _start, _evaluate, _hessian, tolerance, _guess
+    family = Objective._make(partial(part, length) for part in parts)
     return solve(family, problem, length, correction)
 
 
@@ -35,6 +39,12 @@ def _start(length: int, problem: Linear) -> tuple[Array, Array]:
     order = len(basis.filter) - 1
     multiple = 1 if reference is None else math.sqrt(order / length) / 2
     return multiple / 2 * basis.filter, basis.large_length_hessian(length)
+
+
+def _guess(length: int, problem: Linear) -> Float[Array, "lags tile"]:
+    # The biased ACF pulls each pole inward by about 1/N, and this step moves it back out.
+    filter = problem.basis.filter
+    return _POLE_SHIFT / length * np.arange(len(filter))[:, None] * filter
 
 
 def _evaluate(length: int, problem: Linear, point: Float[Array, "lags tile"]) -> Evaluation:
@@ -48,11 +58,11 @@ def _evaluate(length: int, problem: Linear, point: Float[Array, "lags tile"]) ->
     offset = length if reference is None else 0
     return Evaluation(
         value=2 * length * point[0] - offset - log_det,
-        gradient=2 * length * unit - first_traces(inverse, basis.directions),
+        gradient=2 * length * unit - first_traces(inverse, basis.directions, length),
         rounding=length * EPSILON * abs(tilt).max(axis=0),
         factors=inverse,
     )
 
 
-def _hessian(problem: Linear, inverse: BandedInverse) -> tuple[Array, Array]:
-    return second_traces(inverse, problem.basis.directions)
+def _hessian(length: int, problem: Linear, inverse: BandedInverse) -> tuple[Array, Array]:
+    return second_traces(inverse, problem.basis.directions, length)

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
+from jaxacf.runtime.devices import on_cpu
 from jaxacf.runtime.sizes import STORED_VALUES
 
 Tree = TypeVar("Tree")
@@ -25,9 +26,8 @@ def fold(
     For a long scan, reverse mode stores only about √steps states.
     """
     if not isinstance(stop, int):
-        row = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
         return lax.fori_loop(
-            start, stop, lambda t, s: step(s, jax.tree.map(lambda r: row(r, t), inputs)), state
+            start, stop, lambda t, s: step(s, jax.tree.map(lambda r: entry(r, t), inputs)), state
         )
     inputs = jax.tree.map(lambda rows: rows[start:stop], inputs)
     parts = jax.tree.leaves(state)
@@ -44,6 +44,42 @@ def fold(
     run_span = jax.checkpoint(lambda state, span: (run(state, span), None), prevent_cse=False)
     state = lax.scan(run_span, state, spans)[0]
     return run(state, jax.tree.map(lambda rows: rows[whole:], inputs))
+
+
+def recur_upward(
+    step: Callable[[Array, list[Array], list[Array]], Array],
+    values: Float[Array, "rows_plus_band *value"],
+    weights: Float[Array, "rows band *weight"],
+) -> Float[Array, "rows_plus_band *value"]:
+    """From the last row up, replace each value by `step(value, weights, the next band values)`."""
+    rows, band = weights.shape[:2]
+
+    def with_window(window: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        later = list(jnp.unstack(window))
+        value = step(row[0], list(jnp.unstack(row[1])), later)
+        return jnp.stack([value, *later[:-1]]), value
+
+    if not on_cpu():  # Once the loop is unrolled, the window lives in registers.
+        new = lax.scan(with_window, values[rows:], (values[:rows], weights), reverse=True)[1]
+        return jnp.concatenate([new, values[rows:]])
+
+    store = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
+
+    def in_place(state: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], None]:
+        # XLA would copy a slice that is read twice, or one of the array that its result goes to.
+        # So each value is fetched alone, and the result is stored one step late.
+        values = store(*state, t + 1)
+        value, *later = (entry(values, t + k) for k in range(band + 1))
+        return (values, step(value, [entry(weights, t, k) for k in range(band)], later)), None
+
+    return store(*lax.scan(in_place, (values, values[rows]), jnp.arange(rows), reverse=True)[0], 0)
+
+
+def entry(values: Array, *index: Array | int) -> Array:
+    """`values[*index]`, for traced indices that are known to be in range."""
+    shape = values.shape[len(index) :]
+    start, sizes = (*index, *[0] * len(shape)), (*[1] * len(index), *shape)
+    return lax.dynamic_slice(values, start, sizes, allow_negative_indices=False).reshape(shape)
 
 
 def within(values: Array, length: Length, axis: int = 0) -> Array:

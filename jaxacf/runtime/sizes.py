@@ -5,6 +5,7 @@ runs as long as its slowest row. A GPU needs rows enough to hide the launch of e
 the tiles of one call, which must take long enough to hide the cost of making it.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -173,8 +174,15 @@ def saddlepoint(length: int, order: int, method: str) -> Work:
     if method == "circular":
         return Work(length, 64, 160, 160 * order**2)
     # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
-    rows = 32 if length <= 512 else 16 if length <= 2048 else 4
-    return Work(length, rows, 8 * (order + 80), 480 * order**2, full_block_options=xla.FAST_SELECT)
+    rows = 32 if length <= 1024 else 16 if length <= 2048 else 4
+    return Work(
+        length, rows, 8 * (order + 80), 480 * order**2, 2**18, full_block_options=xla.FAST_SELECT
+    )
+
+
+def spectra(length: int, tile: int) -> int:
+    """The rows of a tile whose long transforms, for the Hessian, fit in the cache together."""
+    return math.gcd(tile, 8 if length <= 512 else 4) if on_cpu() else tile
 
 
 def extraction(length: int, order: int, method: str, with_log_j: bool) -> Work:

@@ -165,6 +165,18 @@ def run_tiles(
     return jax.tree.map(rows_first, outputs)
 
 
+def map_sorted_tiles(
+    kernel: Kernel, tile: int, rows: Float[Array, "*batch size"], cost: Float[Array, "*batch"]
+) -> tuple[Any, Int[Array, "*batch"]]:
+    """`map_tiles` with rows of like cost together, since a tile waits for its slowest row."""
+    if cost.size <= tile:
+        return map_tiles(kernel, tile, rows)
+    order = jnp.argsort(lax.stop_gradient(cost).ravel())
+    results = map_tiles(kernel, tile, rows.reshape(cost.size, -1)[order])
+    place = jnp.zeros_like(order).at[order].set(jnp.arange(cost.size)).reshape(cost.shape)
+    return jax.tree.map(lambda values: values[place], results)
+
+
 def map_rows(function: Callable[[Any], Any], rows: Any, *, row_size: int = 1) -> Any:
     """Apply a user's function of one row along the first axis, a tile at a time."""
     function = jax.jit(partial(function), inline=True)  # traced once

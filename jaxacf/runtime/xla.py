@@ -18,6 +18,9 @@ from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from jaxacf.runtime.devices import as_here, default_device, on_cpu
+from jaxacf.runtime.unrolling import unrolled
+
+Rewrite = Callable[[JaxprEqn], JaxprEqn | None]
 
 _NEW_EMITTERS, _EIGEN_THREADS = "xla_cpu_use_fusion_emitters", "xla_cpu_multi_thread_eigen"
 # For every program.
@@ -38,7 +41,10 @@ ONE_CORE = SAFE | {
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 # The older emitters are slow to select between large arrays, as a search does at each step.
-FAST_SELECT = ONE_CORE | {_NEW_EMITTERS: True}
+FAST_SELECT = ONE_CORE | {
+    _NEW_EMITTERS: True,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 # Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.
 # The default vector width stays: at 512 bits, each lag's loads straddle two cache lines.
 _FAST_MATH = {"xla_cpu_enable_fast_math": True} | {
@@ -58,7 +64,7 @@ _PLAIN = {
     *("and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "select_n"),
     *("broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "iota", "pad"),
     *("reshape", "rev", "slice", "split", "squeeze", "stack", "transpose", "unstack"),
-    *("closed_call", "jit", "reduce_sum", "remat2", "scan", "while"),
+    *("closed_call", "jit", "max", "reduce_sum", "remat2", "scan", "while"),
 }
 _LIBRARY = {"dot_general", "fft", "scatter-add", "sort"}
 
@@ -206,7 +212,9 @@ def with_whole_loops(function: Callable[..., Any], *inputs: Any) -> Any:
     On a CPU every step of a loop dispatches a dozen kernels, which costs more than its arithmetic.
     XLA marks its very smallest loops to be compiled as one kernel. The others get the same mark.
     """
-    return _call_marked(function, *inputs) if on_cpu() and _marks_work() else function(*inputs)
+    if not on_cpu():
+        return _call_rewritten(_unroll, function, *inputs)
+    return _call_rewritten(_mark, function, *inputs) if _marks_work() else function(*inputs)
 
 
 @cache
@@ -216,7 +224,7 @@ def _marks_work() -> bool:
 
     def probe() -> bool:
         ones = np.ones(_LIBRARY_SUM, np.float32)
-        program = _compile(jax.jit(partial(_call_marked, double)).lower(ones), SAFE)
+        program = _compile(jax.jit(partial(_call_rewritten, _mark, double)).lower(ones), SAFE)
         return bool((np.asarray(program(ones)) == 2**_FEWEST_STEPS).all())
 
     with suppress(Exception):
@@ -224,24 +232,37 @@ def _marks_work() -> bool:
     return False
 
 
-def _call_marked(function: Callable[..., Any], *inputs: Any) -> Any:
+def _call_rewritten(rewrite: Rewrite, function: Callable[..., Any], *inputs: Any) -> Any:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*inputs)
     # Nothing can be pruned from a loop once it is marked.
     prune = import_module("jax.interpreters.partial_eval").dce_jaxpr
     pruned, _ = prune(traced.jaxpr, [True] * len(traced.out_avals), instantiate=True)
-    results = jaxpr_as_fun(ClosedJaxpr(_mark_within(pruned), traced.consts))(*inputs)
+    results = jaxpr_as_fun(ClosedJaxpr(_rewritten(rewrite, pruned), traced.consts))(*inputs)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
-def _mark_within(part: Any) -> Any:
+def _rewritten(rewrite: Rewrite, part: Any) -> Any:
+    """A jaxpr with its outermost plain loops rewritten. Anything else stays as it is."""
     if not isinstance(part, Jaxpr):
-        return part.replace(jaxpr=_mark_within(part.jaxpr)) if is_jaxpr(part) else part
-    return part.replace(eqns=[_mark(step) for step in part.eqns])
+        return part.replace(jaxpr=_rewritten(rewrite, part.jaxpr)) if is_jaxpr(part) else part
+
+    def within(step: JaxprEqn) -> JaxprEqn:
+        params = jax.tree.map(partial(_rewritten, rewrite), step.params, is_leaf=is_jaxpr)
+        return step.replace(params=params)
+
+    return part.replace(eqns=[rewrite(step) or within(step) for step in part.eqns])
 
 
-def _mark(step: JaxprEqn) -> JaxprEqn:
+def _unroll(step: JaxprEqn) -> JaxprEqn | None:
+    if step.primitive.name != "scan":
+        return None
+    inner = {inner.primitive.name for inner in equations(step.params["jaxpr"])}
+    return unrolled(step) if inner <= _PLAIN - {"scan", "while"} else None
+
+
+def _mark(step: JaxprEqn) -> JaxprEqn | None:
     if not _can_be_whole(step):
-        return step.replace(params=jax.tree.map(_mark_within, step.params, is_leaf=is_jaxpr))
+        return None
     loop = jax.jit(partial(_as_one_kernel, partial(step.primitive.bind, **step.params)))
     (marked,) = jax.make_jaxpr(loop)(*(operand.aval for operand in step.invars)).eqns
     return marked.replace(invars=step.invars, outvars=step.outvars)

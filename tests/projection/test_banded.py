@@ -18,14 +18,17 @@ def problem(random, length, order):
     return np.array(model.filter), np.array(model.noise_variance), tilt, matrix
 
 
-@pytest.mark.parametrize(("length", "order"), [(1, 0), (6, 0), (4, 3), (7, 4), (20, 3), (21, 3)])
+@pytest.mark.parametrize(
+    ("length", "order"), [(1, 0), (6, 0), (4, 3), (7, 4), (20, 3), (21, 3), (6, 4), (2, 1)]
+)
 def test_determinant_and_traces_match_dense_algebra(random, length, order):
     filter, variance, tilt, matrix = problem(random, length, order)
 
     @jax.jit
     def fast(filter, variance, tilt):
         inverse, log_det = invert_banded(filter, variance, tilt, length)
-        return log_det, first_traces(inverse, filter), second_traces(inverse, filter)[0]
+        second, _ = second_traces(inverse, filter, length)
+        return log_det, first_traces(inverse, filter, length), second
 
     log_det, first, second = fast(filter[:, None], variance[None], tilt[:, None])
 

@@ -7,9 +7,11 @@ Toeplitz except in two corners. docs/method.md derives what follows.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxacf.numerics.lagged import correlate_tile
 from jaxacf.numerics.small_matrix import (
     Elimination,
     back_substitute,
@@ -17,23 +19,31 @@ from jaxacf.numerics.small_matrix import (
     eliminate,
     log_product,
     pad_rows,
-    shift,
     toeplitz,
     unit_like,
 )
 
 
 class BandedInverse(NamedTuple):
-    """W = Q⁻¹, held as W[i, j] - W[i-1, j-1] = (V M V' - Ṽ M Ṽ')[i, j], with Ṽ = V upside down."""
+    """W = Q⁻¹, held as W[i, j] - W[i-1, j-1] = (V M V' - Ṽ M Ṽ')[i, j], with Ṽ = V upside down.
 
-    generators: Float[Array, "length_plus_one 2 tile"]  # V
+    V ends in a row of zeros. The rest is kept as two halves, which overlap by the order.
+    """
+
+    halves: Float[Array, "rows 4 tile"]  # V from the top down, beside V from the bottom up
     mixing: Float[Array, "2 2 tile"]  # M
+
+    def generators(self, length: int) -> Float[Array, "length_plus_one 2 tile"]:
+        """V."""
+        top, bottom = self.halves[:, :2], self.halves[: length - len(self.halves), 2:]
+        return pad_rows(jnp.concatenate([top, bottom[::-1]]), length + 1)
 
 
 class _Remainder(NamedTuple):
     """What elimination leaves of Q, minus itself moved down the diagonal: c c'/c[0] + Z Λ Z'."""
 
-    column: Float[Array, "lags tile"]  # c
+    pivot: Float[Array, " tile"]  # c[0]
+    column: Float[Array, "order tile"]  # the rest of c
     sides: Float[Array, "2 lags tile"]  # Z, which is also what is left of the right-hand sides
     weights: Float[Array, "2 2 tile"]  # Λ
 
@@ -42,13 +52,8 @@ def symmetric_product(
     first: Float[Array, "lags tile"], second: Float[Array, "lags tile"]
 ) -> Float[Array, "lags tile"]:
     """Lags 0, 1, ... of the spectrum 2 Re(first(ω) conj(second(ω)))."""
-
-    def add_terms(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        sums, rest = state
-        return (sums + rest[0, :1] * rest[1] + rest[1, :1] * rest[0], shift(rest, -1, axis=1)), None
-
-    start = jnp.zeros_like(first), jnp.stack([first, second])
-    return lax.scan(add_terms, start, length=len(first))[0][0]
+    pair = jnp.stack([first, second], axis=1)
+    return correlate_tile(pair, pair[:, ::-1], len(pair))
 
 
 def invert_banded(
@@ -68,13 +73,14 @@ def invert_banded(
 
     one = jnp.ones_like(variance)
     start = _Remainder(
-        column=filter / variance[None],
+        pivot=one / variance,
+        column=filter[1:] / variance[None],
         sides=jnp.stack([unit_like(tilt), tilt]),
         weights=jnp.array([[-tilt[0], one], [one, 0 * one]]),
     )
     remainder, end = lax.scan(_eliminate_row, start, length=end_rows)
 
-    band = symmetric_product(filter, start.column) / 2 + tilt
+    band = symmetric_product(filter, filter / variance[None]) / 2 + tilt
     middle, centre_log_det = _solve_mirrored(*_centre_block(remainder, band, centre_size))
     log_det = 2 * log_product(end.pivots) + centre_log_det
 
@@ -83,21 +89,21 @@ def invert_banded(
         jnp.concatenate([end.reduced, jnp.zeros_like(end.reduced)], axis=1),
         jnp.concatenate([middle, middle[::-1]], axis=1),
     )
-    solutions = jnp.concatenate([halves[:, :2], halves[:end_rows, 2:][::-1]])
-    return _inverse_from(solutions, tilt), log_det
+    return _inverse_from(halves, tilt, length), log_det
 
 
 def _eliminate_row(remainder: _Remainder, _: None) -> tuple[_Remainder, Elimination]:
     """One step of the Chandrasekhar recursion."""
-    column, sides, weights = remainder
-    head = sides[:, 0]
+    pivot, column, sides, weights = remainder
+    head, rest = sides[:, 0], sides[:, 1:]
     gain = weights[:, 0] * head[:1] + weights[:, 1] * head[1:]
-    weights = weights + gain[:, None] * (gain / column[:1])[None]
-    column = column + sides[0] * gain[:1] + sides[1] * gain[1:]
-    multipliers = column / column[:1]
-    sides = shift(sides - multipliers[None] * head[:, None], -1, axis=1)
-    row = Elimination(column[0], multipliers[1:], head / column[:1])
-    return _Remainder(column, sides, weights), row
+    weights = weights + gain[:, None] * (gain / pivot[None])[None]
+    pivot = pivot + gain[0] * head[0] + gain[1] * head[1]
+    column = column + rest[0] * gain[:1] + rest[1] * gain[1:]
+    inverse = 1 / pivot[None]
+    sides = jnp.pad(rest - column[None] * (head * inverse)[:, None], [(0, 0), (0, 1), (0, 0)])
+    row = Elimination(pivot, column * inverse, head * inverse)
+    return _Remainder(pivot, column, sides, weights), row
 
 
 def _centre_block(
@@ -105,9 +111,7 @@ def _centre_block(
 ) -> tuple[Float[Array, "size size tile"], Float[Array, "size 2 tile"]]:
     """The block that both ends leave in the middle, and its right-hand sides."""
     excess = size - len(band)
-    column, band = (
-        lax.pad(lags, 0.0, [(0, excess, 0), (0, 0, 0)]) for lags in (remainder.column, band)
-    )
+    column = pad_rows(jnp.concatenate([remainder.pivot[None], remainder.column]), size)
     sides = lax.pad(remainder.sides, 0.0, [(0, 0, 0), (0, excess, 0), (0, 0, 0)])
     weighted = remainder.weights[:, :1] * sides[:1] + remainder.weights[:, 1:] * sides[1:]
     from_top = diagonal_cumsum(
@@ -115,7 +119,7 @@ def _centre_block(
         + sides[0, :, None] * weighted[:1]
         + sides[1, :, None] * weighted[1:]
     )
-    return from_top + from_top[::-1, ::-1] - toeplitz(band), sides.swapaxes(0, 1)
+    return from_top + from_top[::-1, ::-1] - toeplitz(pad_rows(band, size)), sides.swapaxes(0, 1)
 
 
 def _solve_mirrored(
@@ -140,12 +144,14 @@ def _solve_mirrored(
 
 
 def _inverse_from(
-    solutions: Float[Array, "length 2 tile"], tilt: Float[Array, "lags tile"]
+    halves: Float[Array, "rows 4 tile"], tilt: Float[Array, "lags tile"], length: int
 ) -> BandedInverse:
     """Assemble the inverse from its products with the first unit vector and with the tilt."""
-    corner, coupling = solutions[0, 0], 1 - solutions[0, 1]
-    slack = tilt[0] - jnp.sum(tilt * solutions[: len(tilt), 1], axis=0)
+    corner, coupling = halves[0, 0], 1 - halves[0, 1]
+    slack = tilt[0] - jnp.sum(tilt * halves[: len(tilt), 1], axis=0)
     determinant = corner * slack + coupling**2
     mixing = jnp.array([[slack, -coupling], [-coupling, -corner]]) / determinant[None, None]
-    generators = jnp.pad(solutions, [(0, 1), (0, 0), (0, 0)]).at[0, 1].add(-1)
-    return BandedInverse(generators, mixing)
+    # The second generator is the tilt's solution less the unit vector. A short one is held twice.
+    row = np.arange(len(halves))[:, None, None]
+    unit = (row == 0) * np.eye(4)[:, 1:2] + (row == length - 1) * np.eye(4)[:, 3:]
+    return BandedInverse(halves - unit, mixing)

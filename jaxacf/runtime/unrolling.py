@@ -1,0 +1,202 @@
+"""Rewriting a kernel's loops so that a GPU launches several steps at once.
+
+XLA gives each shape its own launch, so a step on small matrices takes about ten. With the matrices
+taken apart into one vector for each entry, shifts and slices vanish, all that is left has the same
+shape, and XLA fuses it across steps.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import JaxprEqn, Literal, jaxpr_as_fun
+from jaxtyping import Array
+
+_MOST_STEPS = 12  # between two visits to memory
+# Compiling takes a few milliseconds for each operation, which a short loop repays less well.
+_MOST_OPERATIONS, _MOST_IF_SHORT = 1600, 500
+_SHORT = 32
+_MOST_ENTRIES = 256  # A larger array stays whole.
+
+_ELEMENTWISE = {
+    *("abs", "add", "add_any", "div", "integer_pow", "log", "mul", "neg", "rsqrt", "square", "sub"),
+    *("and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "select_n"),
+    "max",
+}
+
+# An array of objects. Each is the vector along the last axis, which here has length one.
+Entries = np.ndarray
+
+
+def unrolled(loop: JaxprEqn) -> JaxprEqn:
+    """The same scan, with its body taken apart and repeated as far as compiling allows."""
+    body, length = loop.params["jaxpr"], loop.params["length"]
+    if any(math.prod(value.shape[:-1]) > _MOST_ENTRIES for value in body.out_avals):
+        return loop
+    # A body that slices at moving places reads from memory anyway, and fuses as it is.
+    if any(step.primitive.name == "dynamic_slice" for step in body.eqns):
+        return loop.replace(params=loop.params | {"unroll": _even_out(_MOST_STEPS, length)})
+    apart = jax.make_jaxpr(lambda *inputs: [*map(_whole, _evaluate(body, inputs))])(*body.in_avals)
+    operations = max(sum(step.primitive.name in _ELEMENTWISE for step in apart.eqns), 1)
+    steps = min(_MOST_STEPS, _MOST_OPERATIONS // operations)
+    if length <= _SHORT:
+        steps = length * (operations * length <= _MOST_IF_SHORT)
+    if not steps:
+        return loop
+    scan = jax.jit(partial(_scan_packed, loop, apart, _even_out(steps, length)))
+    (call,) = jax.make_jaxpr(scan)(*(operand.aval for operand in loop.invars)).eqns
+    if (len(call.invars), len(call.outvars)) != (len(loop.invars), len(loop.outvars)):
+        return loop  # JAX drops a result that is only an operand passed on.
+    return call.replace(invars=loop.invars, outvars=loop.outvars)
+
+
+def _even_out(steps: int, length: int) -> int:
+    """Nearly as many steps, which leave few over, since those are compiled again."""
+    return min(range(steps, steps * 3 // 4, -1), key=lambda steps: length % steps)
+
+
+def _scan_packed(loop: JaxprEqn, body: Any, steps: int, *operands: Array) -> list[Array]:
+    """Run the scan with its state in as few arrays as can be, since each takes a launch."""
+    carried = sum(v.aval.ndim == a.ndim for v, a in zip(loop.outvars, body.out_avals, strict=True))
+    fixed = sum(x.ndim == a.ndim for x, a in zip(operands, body.in_avals, strict=True)) - carried
+    start = operands[fixed : fixed + carried]
+    kinds = [str((x.dtype, x.shape[-1:])) for x in start]
+
+    def pack(state: Sequence[Array]) -> dict[str, Array]:
+        rows = defaultdict(list)
+        for kind, x in zip(kinds, state, strict=True):
+            rows[kind] += _apart(x).flat if x.size else []
+        return {kind: jnp.stack(alike) for kind, alike in rows.items() if alike}
+
+    def unpack(packed: dict[str, Array]) -> list[Array]:
+        rows = {kind: iter(jnp.unstack(alike)) for kind, alike in packed.items()}
+        return [
+            jnp.stack([next(rows[kind]) for _ in np.ndindex(x.shape[:-1])]).reshape(x.shape)
+            if x.size
+            else x
+            for kind, x in zip(kinds, start, strict=True)
+        ]
+
+    def step(packed: dict[str, Array], row: Sequence[Array]) -> tuple[Any, list[Array]]:
+        results = jaxpr_as_fun(body)(*operands[:fixed], *unpack(packed), *row)
+        return pack(results[:carried]), results[carried:]
+
+    options = {name: loop.params[name] for name in ("length", "reverse")}
+    end, outputs = lax.scan(step, pack(start), operands[fixed + carried :], unroll=steps, **options)
+    return [*unpack(end), *outputs]
+
+
+def _evaluate(program: Any, inputs: Sequence[Any]) -> list[Any]:
+    """Run a jaxpr on values that are each an array or its `Entries`."""
+    body = getattr(program, "jaxpr", program)
+    known = dict(zip(body.invars, inputs, strict=True))
+    known |= dict(zip(body.constvars, getattr(program, "consts", ()), strict=True))
+
+    def read(atom: Any) -> Any:
+        return jnp.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+
+    for step in body.eqns:
+        if step.primitive.name == "jit":
+            results = _evaluate(step.params["jaxpr"], list(map(read, step.invars)))
+        elif rule := _rule_for(step):
+            known |= {v: _apart(known[v]) for v in step.invars if not isinstance(v, Literal)}
+            results = rule(*(_apart(read(atom)) for atom in step.invars))
+        else:
+            results = step.primitive.bind(*(_whole(read(a)) for a in step.invars), **step.params)
+        known.update(zip(step.outvars, results if type(results) in (list, tuple) else [results]))
+    return list(map(read, body.outvars))
+
+
+def _is_apart(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
+
+
+def _apart(value: Any) -> Entries:
+    if _is_apart(value):
+        return value
+    value = jnp.asarray(value)
+    entries = np.empty(math.prod(value.shape[:-1]), object)
+    parts = jnp.unstack(value.reshape(len(entries), -1)) if value.ndim > 1 else [value]
+    for index, part in enumerate(parts):
+        entries[index] = part
+    return entries.reshape((*value.shape[:-1], 1)[: value.ndim])
+
+
+def _whole(value: Any) -> Array:
+    if not _is_apart(value):
+        return value
+    if value.ndim < 2:
+        return value.item()
+    return jnp.stack(list(value.flat)).reshape(*value.shape[:-1], -1)
+
+
+def _each(function: Callable[..., Array], *operands: Entries) -> Entries:
+    spread = np.broadcast(*operands)
+    results = np.empty(spread.size, object)
+    for index, parts in enumerate(zip(*spread.iters, strict=True)):
+        results[index] = function(*parts)
+    return results.reshape(spread.shape)
+
+
+def _rule_for(step: JaxprEqn) -> Callable[..., Any] | None:
+    """What the step does to `Entries`, unless it works along the last axis."""
+    shapes = [atom.aval.shape for atom in (*step.invars, *step.outvars)]
+    source, target, name, given = shapes[0], shapes[-1], step.primitive.name, step.params
+    if not target or any(0 in s or math.prod(s[:-1]) > _MOST_ENTRIES for s in shapes):
+        return None
+    last, rows = len(source) - 1, target[:-1]
+    if name in _ELEMENTWISE:
+        return partial(_each, partial(step.primitive.bind, **given))
+    if name == "broadcast_in_dim":
+        axes = dict(zip(given["broadcast_dimensions"], source, strict=True))
+        if axes and len(rows) not in axes:
+            return None
+        shape = [axes.get(axis, 1) for axis in range(len(rows))]
+        widen = partial(_each, lambda part: jnp.broadcast_to(part, target[-1:]))
+        return lambda x: np.broadcast_to(widen(x).reshape(*shape, 1), (*rows, 1))
+    if source[-1:] != target[-1:]:
+        return None
+    match name:
+        case "reshape" | "squeeze" if name == "squeeze" or given["dimensions"] is None:
+            return lambda x: x.reshape(*rows, 1)
+        case "slice":
+            strides = given["strides"] or [1] * len(source)
+            return lambda x: x[*map(slice, given["start_indices"], given["limit_indices"], strides)]
+        case "pad" if not any(given["padding_config"][-1]):
+            return partial(_pad, given["padding_config"], target)
+        case "transpose" if given["permutation"][-1] == last:
+            return partial(np.transpose, axes=given["permutation"])
+        case "rev" if last not in given["dimensions"]:
+            return partial(np.flip, axis=given["dimensions"])
+        case "concatenate" if given["dimension"] != last:
+            return lambda *parts: np.concatenate(parts, given["dimension"])
+        case "split" if given["axis"] != last:
+            return lambda x: np.split(x, np.cumsum(given["sizes"])[:-1], given["axis"])
+        case "stack" if given["axis"] <= last:
+            return lambda *parts: np.stack(parts, given["axis"])
+        case "unstack" if given["axis"] != last:
+            return lambda x: list(np.moveaxis(x, given["axis"], 0))
+        case "reduce_sum" if last not in given["axes"]:
+            return partial(_sum, given["axes"], rows)
+    return None
+
+
+def _pad(config: Any, shape: tuple[int, ...], x: Entries, filler: Entries) -> Entries:
+    padded = np.empty((*shape[:-1], 1), object)
+    padded.fill(jnp.broadcast_to(filler.item(), shape[-1:]))
+    for index in np.ndindex(x.shape):
+        moved = [low + i * (gap + 1) for i, (low, _, gap) in zip(index, config, strict=True)]
+        if all(0 <= i < size for i, size in zip(moved, padded.shape, strict=True)):
+            padded[*moved] = x[index]
+    return padded
+
+
+def _sum(axes: tuple[int, ...], rows: tuple[int, ...], x: Entries) -> Entries:
+    terms = np.moveaxis(x, axes, range(len(axes))).reshape(-1, *rows, 1)
+    return reduce(partial(_each, lax.add), terms)
