@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from references import dense_log_j
 from timing import HEADING, INNOVATIONS, compare, microseconds, peer, timed
 
 import jaxacf
+from jaxacf.runtime.devices import core_count
 
 SHAPES = [(256, 12), (1024, 32)]
 ACF_SHAPES = [(64, 2), (64, 12), *SHAPES, (256, 64), (4096, 2), (16384, 12), (16384, 64)]
@@ -73,16 +75,17 @@ def _compare_shape(segments: np.ndarray, order: int) -> None:
     spread = segments[:: max(rows // SLOW_PEER_SEGMENTS, 1)]
     shape = f"({length}, {order})"
 
-    # librosa is faster on some batch sizes than on others, so it gets its best.
+    # Each peer is faster on some batch sizes than on others, so it gets its best.
+    batches = segments[:32], spread, segments[:2048], segments
     lpc = [
-        peer("`lpc`", "librosa", lambda m, x=x: m.lpc(x, order=order), len(x))
-        for x in (segments[:32], spread, segments)
+        peer("librosa", "librosa", lambda m, x=x: m.lpc(x, order=order), len(x)) for x in batches
     ]
     compare(
         f"ACF and `levinson` {shape}",
         lambda: jaxacf.levinson(jaxacf.autocorrelation(on_device, order)),
         rows,
-        min(lpc, key=lambda times: sum(times.values())),
+        _diffsptk(batches, order) | min(lpc, key=lambda times: sum(times.values())),
+        repeats=15,
     )
 
     ar = np.array(jaxacf.levinson(jaxacf.autocorrelation(spread, order)).ar)
@@ -103,6 +106,27 @@ def _compare_shape(segments: np.ndarray, order: int) -> None:
         jobs["`extract`"] = partial(jaxacf.extract, segments.ravel(), length=length, order=order)
     for name, job in jobs.items():
         compare(f"log J, {name} {shape}", job, rows, peers, repeats=3)
+
+    some = segments[: 2**20 // length]
+    plain = {"plain": timed(partial(jaxacf.project, some, order))[0] / len(some)}
+    corrected = partial(jaxacf.project, some, order, correction=True)
+    compare(f"log J, corrected {shape}", corrected, len(some), plain, repeats=1)
+
+
+def _diffsptk(batches: tuple[np.ndarray, ...], order: int) -> dict[str, float]:
+    """Its best seconds per segment, on one thread or on all, in float64 and with no gradients."""
+    if find_spec("diffsptk") is None:
+        return {}
+    torch = import_module("torch")
+    lpc = import_module("diffsptk").LPC(batches[0].shape[1], order, dtype=torch.float64)
+    times = []
+    for threads, batch in product({1, core_count()}, batches):
+        torch.set_num_threads(threads)
+        with torch.inference_mode():
+            seconds = timed(partial(lpc, torch.from_numpy(batch.copy())), repeats=5)[0]
+        times.append((seconds / len(batch), threads))
+    best, threads = min(times)
+    return {f"diffsptk, {threads} thread{'s' * (threads > 1)}": best}
 
 
 def _one_blas_thread() -> Any:

@@ -34,9 +34,7 @@ def computing_on(name: str, rows: float = math.inf) -> Iterator[None]:
     platforms, default = jax.config.values["jax_platforms"], jax.default_device.value
     try:
         if (platform := platform_for(name, rows)) == "cpu" and not platforms:
-            jax.config.update(
-                "jax_platforms", "cpu"
-            )  # or JAX would start every backend that it has
+            jax.config.update("jax_platforms", "cpu")  # or JAX starts every backend that it has
         if platform or rows < math.inf:  # Otherwise JAX can wait until the rows are known.
             device = choose_devices(name, rows)[0]
             if platform or device.platform == "cpu":

@@ -19,6 +19,7 @@ from jaxacf.cli.console import (
     progress_bar,
     say,
 )
+from jaxacf.cli.device import computing_on
 from jaxacf.cli.options import Device, Inputs, Scheduler
 from jaxacf.cli.reading import reads_signals
 
@@ -92,7 +93,8 @@ def extract(
     """Write each segment's ACF, AR model and log J to a table."""
     to_folder = output.is_dir() or not output.suffix
     kept = "finished parts are kept, so run it again to go on" if to_folder else NOTHING
-    with plain_errors(kept):
+    here = "auto" if scheduler else device
+    with plain_errors(kept), computing_on(here):
         started = time.perf_counter()
         from jaxacf.batch.dataset import Changes, update_dataset
         from jaxacf.batch.extraction import Extraction, NoRowsError
@@ -129,7 +131,11 @@ def extract(
             if (output / INDEX_NAME).exists():
                 error.causes.append(f"{output} keeps all its rows, as no input gave any")
             raise
-        with progress_bar(extraction.expected_rows, "Segments") as advance:
+        expected = extraction.expected_rows
+        with (
+            computing_on(here, 0 if scheduler else expected),
+            progress_bar(expected, "Segments") as advance,
+        ):
             if to_folder:
                 run = partial(extraction.run, device=device, scheduler=scheduler)
                 changes = update_dataset(output, extraction, inputs, run, advance, prune=prune)

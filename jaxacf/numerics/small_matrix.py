@@ -89,10 +89,14 @@ def matvec(
 def symmetric_matvec(
     matrix: Float[Array, "size size tile"], vector: Float[Array, "size tile"]
 ) -> Float[Array, "size tile"]:
-    """`matvec` for a kernel's inner loop. XLA would not vectorise the sums of a large one on a CPU."""
+    """`matvec` for a kernel's inner loop. On a CPU, XLA would not vectorise its longer sums."""
     if len(vector) <= _SHORT_SUM or not on_cpu():
         return matvec(matrix, vector)
-    add_row = lambda sums, row: (sums + row[0] * row[1][None], None)  # noqa: E731
+
+    def add_row(sums: Array, scaled: tuple[Array, Array]) -> tuple[Array, None]:
+        row, factor = scaled
+        return sums + row * factor[None], None
+
     return lax.scan(add_row, jnp.zeros_like(vector), (matrix, vector))[0]
 
 
@@ -166,7 +170,8 @@ def _substitute_upward(
         return side - total([c[None] * x for c, x in zip(column, later, strict=True)])
 
     rows, band, _ = columns.shape
-    return recur_upward(solve_row, pad_rows(sides, rows + band), columns)[: len(sides)]
+    solved = recur_upward(solve_row, pad_rows(sides, rows + band), columns)
+    return jnp.concatenate([solved[: len(sides)], sides[rows + band :]])
 
 
 def forward_substitute(

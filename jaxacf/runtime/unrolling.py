@@ -109,7 +109,8 @@ def _evaluate(program: Any, inputs: Sequence[Any]) -> list[Any]:
             results = rule(*(_apart(read(atom)) for atom in step.invars))
         else:
             results = step.primitive.bind(*(_whole(read(a)) for a in step.invars), **step.params)
-        known.update(zip(step.outvars, results if type(results) in (list, tuple) else [results]))
+        several = isinstance(results, list | tuple)
+        known.update(zip(step.outvars, results if several else [results], strict=True))
     return list(map(read, body.outvars))
 
 

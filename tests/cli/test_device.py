@@ -25,6 +25,7 @@ COMMANDS = [
     f"train in -o m.npz {SMALL} --method circular --components 1",
     f"segment in/a/x.npy -o s.csv --states 2 {SMALL}",
     "classify model.npz in",
+    "extract in -o e.npz --length 64 --order 2 --columns acf",
     "synth t.npz -o t.wav --sample-rate 8000",
     "sweep c.toml -o out",
 ]

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from references import dense_log_j, precise_log_j
 
 from jaxacf import Status, project
+from jaxacf.projection import linear_family
+from jaxacf.projection.acf_basis import fit_basis
 
 NEAR_AN_EDGE = {"near the boundary", "two tapered tones"}
 
@@ -81,3 +83,17 @@ def test_a_corrected_row_near_the_boundary_is_accurate_or_flagged(length, order,
     for row in np.flatnonzero(status == 0):
         error = log_j[row] - precise_log_j(x[row], order, method, correction=True)
         assert abs(error) <= LIMITS[condition_limit(acf[row])]
+
+
+def test_a_row_that_must_be_flagged_is_given_up_at_once(monkeypatch):
+    evaluations, evaluate = [], linear_family._evaluate
+
+    def counted(*arguments):
+        jax.debug.callback(lambda: evaluations.append(1))
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(linear_family, "_evaluate", counted)
+    basis = fit_basis(jax.numpy.array([[1.0], [1 - 1e-14]]))
+    found = linear_family.solve_linear(linear_family.Linear(basis, basis), 9, False)
+    jax.effects_barrier()
+    assert (found.status.tolist(), len(evaluations)) == ([Status.ILL_CONDITIONED], 1)

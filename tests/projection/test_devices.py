@@ -89,3 +89,16 @@ found = jax.jit(shared)(x)
 print(len(found.devices()), np.allclose(found, log_j(x), atol=1e-9, rtol=0))
 """
     assert python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2") == "2 True\n"
+
+
+def test_the_loops_of_a_gpu_give_the_same_answers(pretend_gpu, random):
+    x = random.standard_normal((5, 74)).cumsum(axis=1)
+    gapped = np.where(x > 3, np.nan, x)
+
+    def answers(x, gapped):
+        likelihood = jaxacf.arma_logpdf(gapped, ar=[0.5], ma=[0.3])
+        return np.array([jaxacf.project(x, 2).log_j, likelihood])
+
+    expected = answers(x, gapped)[:, :3]
+    pretend_gpu(80)
+    assert_allclose(answers(x[:3], gapped[:3]), expected, atol=1e-8, rtol=0)

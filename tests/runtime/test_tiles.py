@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxacf
 from jaxacf.numerics.lagged import fft_size
 from jaxacf.runtime.active_rows import repeat_rows
-from jaxacf.runtime.tiles import map_tiles
+from jaxacf.runtime.tiles import map_sorted_tiles, map_tiles
 
 
 def kernel(inputs):
@@ -103,3 +103,14 @@ def test_the_information_of_a_trend_needs_memory_linear_in_the_length(random):
     # The slope's information is the trend's own whitened energy.
     trend, nothing = jaxacf.arma_logpdf([np.linspace(0, 1, len(x)), 0 * x], ar=[0.5], ma=[0.3])
     assert_allclose(program(x)[1, 1], 2 * (nothing - trend))
+
+
+def test_sorted_tiles_hold_rows_of_like_cost_and_keep_their_places(random):
+    def with_tile_peak(inputs):
+        values, status = kernel(inputs)
+        return (values, jnp.full_like(values, inputs[0].max())), status
+
+    rows = random.standard_normal((2, 4, 3))
+    (values, peaks), _ = map_sorted_tiles(with_tile_peak, 4, rows, rows[..., 0])
+    assert_allclose(values, plain(rows))
+    assert_array_equal(np.unique(peaks), np.sort(rows[..., 0], axis=None)[[3, 7]])

@@ -68,7 +68,7 @@ def _long_sums(
     mixing: Float[Array, "2 2"],
     filter: Float[Array, " lags"],
 ) -> tuple[Array, Array, Array, Array]:
-    """For one row, all that needs the whole length: the correlations, the kinks and the rounding."""
+    """All that needs one row's whole length: the correlations, the kinks and the rounding."""
     order = len(filter) - 1
     size = 2 * fft_size(generators.shape[1] + order)
     spectra = _pair_spectra(generators, mixing, size)
