@@ -58,7 +58,7 @@ class Launches(NamedTuple):
 
 
 def count_launches(program: str) -> Launches:
-    """From a compiled program's text. A branch takes its cheaper side, which is that for no gaps."""
+    """From a compiled program's text. A branch takes its cheaper side, as with no gaps."""
     bodies = dict(re.findall(r"(?ms)^(?:ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", program))
 
     def within(name: str) -> Launches:

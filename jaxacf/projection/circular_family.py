@@ -46,10 +46,8 @@ def circular_problem(
 
 def solve_circular(problem: Circular, length: int, correction: bool) -> Solution:
     """The saddlepoint."""
-    start, evaluate, hessian, allowed = (
-        partial(part, length) for part in (_start, _evaluate, _hessian, tolerance)
-    )
-    return solve(Objective(start, evaluate, hessian, allowed), problem, length, correction)
+    parts = (partial(part, length) for part in (_start, _evaluate, _hessian, tolerance))
+    return solve(Objective._make((*parts, None)), problem, length, correction)
 
 
 def approximate_circular(problem: Circular, length: int, form: str) -> Float[Array, " tile"]:

@@ -9,18 +9,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.bfgs import Evaluation
+from jaxacf.numerics.laplacian import slopes_and_laplacian
 from jaxacf.numerics.newton import Minimum, Objective, minimise
 from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import dot, inverse_root, invert, matvec
 from jaxacf.runtime.tiles import tile_jacobian
 
-_SMALL_MATRIX = 16  # Up to here, plain sums beat a batch of matrix products.
+_FOURTH_ERROR = 4  # The fourth derivatives' entries round this much worse than the third's.
 _AMPLIFIED = 3  # Against extended precision, the correction multiplies log det's error by this.
 
 
@@ -78,28 +78,15 @@ def _first_order_correction(
         return family.hessian(parameters, family.evaluate(parameters, point).factors)[0]
 
     root, _ = inverse_root(hessian(point))
-
-    def whiten(matrix: Float[Array, "size size tile"]) -> Array:
-        if len(root) > _SMALL_MATRIX:
-            return jnp.einsum("iat,ijt,jbt->abt", root, matrix, root)
-        half = dot(matrix[:, :, None], root[:, None])
-        return dot(root[:, :, None], half[:, None])
-
-    def along(direction: Float[Array, "size tile"]) -> tuple[Array, Array]:
-        def slope(point: Array) -> Array:
-            return jax.jvp(hessian, (point,), (direction,))[1]
-
-        third, fourth = map(whiten, jax.jvp(slope, (point,), (direction,)))
-        return third, jnp.diagonal(fourth).T
-
-    third, fourth = lax.map(along, root.swapaxes(0, 1))
-    skewness = (jnp.trace(third, axis1=1, axis2=2) ** 2).sum(axis=0) / 4 + (third**2).sum(
-        axis=(0, 1, 2)
-    ) / 6
-    # Both are symmetric in truth. Each entry rounds differently, so their asymmetry is their error.
-    squares = (abs(third) * abs(third - third.swapaxes(0, 1))).sum(axis=(0, 1, 2))
-    error = squares + abs(fourth - fourth.swapaxes(0, 1)).sum(axis=(0, 1))
-    return fourth.sum(axis=(0, 1)) / 4 - skewness, lax.stop_gradient(error)
+    slopes, laplacian = slopes_and_laplacian(hessian, point, root.swapaxes(0, 1))
+    third = jnp.einsum("iat,cijt,jbt->cabt", root, slopes, root)
+    fourth = jnp.einsum("iat,ijt,jat->t", root, laplacian, root)
+    traces = jnp.trace(third, axis1=1, axis2=2)
+    skewness = dot(traces, traces) / 4 + (third**2).sum(axis=(0, 1, 2)) / 6
+    # It is symmetric in truth. Each entry rounds differently, so the asymmetry is their error.
+    asymmetry = abs(third - third.swapaxes(0, 1))
+    error = ((abs(third) + _FOURTH_ERROR / len(root)) * asymmetry).sum(axis=(0, 1, 2))
+    return fourth / 4 - skewness, lax.stop_gradient(error)
 
 
 def newton_gain(

@@ -185,6 +185,11 @@ def spectra(length: int, tile: int) -> int:
     return math.gcd(tile, 8 if length <= 512 else 4) if on_cpu() else tile
 
 
+def directions(values: int) -> int:
+    """Derivatives that go together through a function whose largest array has so many values."""
+    return min(max(2**22 // values, 1), 16)
+
+
 def extraction(length: int, order: int, method: str, with_log_j: bool) -> Work:
     """The columns of a feature table, which are quick unless they need that search."""
     work = saddlepoint(length, order, method)

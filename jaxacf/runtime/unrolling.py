@@ -15,8 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jaxtyping import Array
+
+from jaxacf.runtime.jaxprs import apply, interpret, split_scan
 
 _MOST_STEPS = 12  # between two visits to memory
 # Compiling takes a few milliseconds for each operation, which a short loop repays less well.
@@ -42,7 +44,7 @@ def unrolled(loop: JaxprEqn) -> JaxprEqn:
     # A body that slices at moving places reads from memory anyway, and fuses as it is.
     if any(step.primitive.name == "dynamic_slice" for step in body.eqns):
         return loop.replace(params=loop.params | {"unroll": _even_out(_MOST_STEPS, length)})
-    apart = jax.make_jaxpr(lambda *inputs: [*map(_whole, _evaluate(body, inputs))])(*body.in_avals)
+    apart = jax.make_jaxpr(lambda *x: [*map(_whole, interpret(body, x, _by_entry))])(*body.in_avals)
     operations = max(sum(step.primitive.name in _ELEMENTWISE for step in apart.eqns), 1)
     steps = min(_MOST_STEPS, _MOST_OPERATIONS // operations)
     if length <= _SHORT:
@@ -63,13 +65,11 @@ def _even_out(steps: int, length: int) -> int:
 
 def _scan_packed(loop: JaxprEqn, body: Any, steps: int, *operands: Array) -> list[Array]:
     """Run the scan with its state in as few arrays as can be, since each takes a launch."""
-    carried = sum(v.aval.ndim == a.ndim for v, a in zip(loop.outvars, body.out_avals, strict=True))
-    fixed = sum(x.ndim == a.ndim for x, a in zip(operands, body.in_avals, strict=True)) - carried
-    start = operands[fixed : fixed + carried]
+    fixed, start, inputs = split_scan(loop, operands)
     kinds = [str((x.dtype, x.shape[-1:])) for x in start]
 
     def pack(state: Sequence[Array]) -> dict[str, Array]:
-        rows = defaultdict(list)
+        rows = defaultdict[str, list[Any]](list)
         for kind, x in zip(kinds, state, strict=True):
             rows[kind] += _apart(x).flat if x.size else []
         return {kind: jnp.stack(alike) for kind, alike in rows.items() if alike}
@@ -84,34 +84,20 @@ def _scan_packed(loop: JaxprEqn, body: Any, steps: int, *operands: Array) -> lis
         ]
 
     def step(packed: dict[str, Array], row: Sequence[Array]) -> tuple[Any, list[Array]]:
-        results = jaxpr_as_fun(body)(*operands[:fixed], *unpack(packed), *row)
-        return pack(results[:carried]), results[carried:]
+        results = jaxpr_as_fun(body)(*fixed, *unpack(packed), *row)
+        return pack(results[: len(start)]), results[len(start) :]
 
     options = {name: loop.params[name] for name in ("length", "reverse")}
-    end, outputs = lax.scan(step, pack(start), operands[fixed + carried :], unroll=steps, **options)
+    end, outputs = lax.scan(step, pack(start), inputs, unroll=steps, **options)
     return [*unpack(end), *outputs]
 
 
-def _evaluate(program: Any, inputs: Sequence[Any]) -> list[Any]:
-    """Run a jaxpr on values that are each an array or its `Entries`."""
-    body = getattr(program, "jaxpr", program)
-    known = dict(zip(body.invars, inputs, strict=True))
-    known |= dict(zip(body.constvars, getattr(program, "consts", ()), strict=True))
-
-    def read(atom: Any) -> Any:
-        return jnp.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
-
-    for step in body.eqns:
-        if step.primitive.name == "jit":
-            results = _evaluate(step.params["jaxpr"], list(map(read, step.invars)))
-        elif rule := _rule_for(step):
-            known |= {v: _apart(known[v]) for v in step.invars if not isinstance(v, Literal)}
-            results = rule(*(_apart(read(atom)) for atom in step.invars))
-        else:
-            results = step.primitive.bind(*(_whole(read(a)) for a in step.invars), **step.params)
-        several = isinstance(results, list | tuple)
-        known.update(zip(step.outvars, results if several else [results], strict=True))
-    return list(map(read, body.outvars))
+def _by_entry(step: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+    """Each operand and result is an array or its `Entries`."""
+    if rule := _rule_for(step):
+        results = rule(*map(_apart, operands))
+        return results if step.primitive.multiple_results else [results]
+    return apply(step, list(map(_whole, operands)))
 
 
 def _is_apart(value: Any) -> bool:
@@ -145,7 +131,7 @@ def _each(function: Callable[..., Array], *operands: Entries) -> Entries:
     return results.reshape(spread.shape)
 
 
-def _rule_for(step: JaxprEqn) -> Callable[..., Any] | None:
+def _rule_for(step: Any) -> Callable[..., Any] | None:
     """What the step does to `Entries`, unless it works along the last axis."""
     shapes = [atom.aval.shape for atom in (*step.invars, *step.outvars)]
     source, target, name, given = shapes[0], shapes[-1], step.primitive.name, step.params

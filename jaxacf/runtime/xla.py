@@ -290,6 +290,8 @@ def _as_one_kernel(function: Callable[..., Any], *operands: Any) -> Any:
 def _can_be_whole(loop: Any) -> bool:
     def is_plain(step: Any) -> bool:
         name = step.primitive.name
+        if name in ("gather", "scatter"):  # `vmap` makes these of slices, and XLA turns them back.
+            return step.invars[1].aval.ndim == 1
         return name in _PLAIN and (name != "reduce_sum" or step.invars[0].aval.size < _LIBRARY_SUM)
 
     body = loop.params.get({"scan": "jaxpr", "while": "body_jaxpr"}.get(loop.primitive.name))
