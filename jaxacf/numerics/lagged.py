@@ -14,7 +14,7 @@ from jaxacf.runtime.loops import entry
 # With more lags in one reduction, XLA stores their slices of the samples instead of fusing them.
 _LAGS_PER_PASS, _LAGS_PER_BLOCKED_PASS = 13, 7
 _TIMES_PER_PASS = 4  # of a tile's loop. More would not fit in the registers.
-_BLOCK = 1024  # Long sums go block by block, which bounds their rounding error.
+_BLOCK, _PASSES_PER_BLOCK = 1024, 32  # Long sums go in blocks, which bounds their rounding error.
 
 
 def fft_size(minimum: int) -> int:
@@ -64,8 +64,9 @@ def correlate_tile(
     weight: Callable[[Array, Array], Array] | None = None,
 ) -> Float[Array, "lags tile"]:
     """Σ weight(t, k) x[t, i] y[t + k, i] over the times t and the pairs i, for each lag k."""
-    starts = jnp.arange(0, len(x), _TIMES_PER_PASS)
-    length = len(starts) * _TIMES_PER_PASS
+    blocks = -(-len(x) // (_TIMES_PER_PASS * _PASSES_PER_BLOCK))
+    passes = -(-len(x) // (_TIMES_PER_PASS * blocks))
+    length = blocks * passes * _TIMES_PER_PASS
     x, y = pad_rows(x, length), pad_rows(y, length + lags)
     lag = jnp.arange(lags, dtype=x.dtype)[:, None]
 
@@ -74,13 +75,19 @@ def correlate_tile(
         later = lax.dynamic_slice(y, (t, pair, 0), sizes, allow_negative_indices=False)[:, 0]
         return entry(x, t, pair)[None] * later
 
-    def add_terms(sums: Array, start: Array) -> tuple[Array, None]:
-        for t in (start + offset for offset in range(_TIMES_PER_PASS)):
-            term = total([product(t, pair) for pair in range(x.shape[1])])
-            sums += weight(t.astype(x.dtype), lag) * term if weight else term
-        return sums, None
+    def term(t: Array) -> Array:
+        products = total([product(t, pair) for pair in range(x.shape[1])])
+        return weight(t.astype(x.dtype), lag) * products if weight else products
 
-    return lax.scan(add_terms, jnp.zeros((lags, x.shape[2]), x.dtype), starts)[0]
+    def add_pass(sums: Array, start: Array) -> tuple[Array, None]:
+        return sums + total([term(start + offset) for offset in range(_TIMES_PER_PASS)]), None
+
+    def add_block(sums: Array, starts: Array) -> tuple[Array, None]:
+        return sums + lax.scan(add_pass, nothing, starts)[0], None
+
+    nothing = jnp.zeros((lags, x.shape[2]), x.dtype)
+    starts = jnp.arange(0, length, _TIMES_PER_PASS).reshape(blocks, passes)
+    return lax.scan(add_block, nothing, starts)[0] if blocks > 1 else add_block(nothing, starts[0])[0]
 
 
 def _window(values: Float[Array, "*batch length"], start: int, size: int) -> Array:

@@ -27,6 +27,7 @@ _CONFIRMED = 4  # BFGS only estimates the decrement, so the exact one may be thi
 _NEAR = 1e-2  # Within this decrement a full Newton step is safe.
 _BOUND_MARGIN = 100  # how far the rough bound on rounding may fall short
 _GIVE_UP = 4  # A value whose rounding is this many times the tolerance will be flagged anyway.
+_LONGEST_GUESS = 2  # A longer step can end near the boundary, which takes long to leave.
 _SAMPLES = 6
 _MAX_ROUNDS_NEAR = 12
 
@@ -70,10 +71,13 @@ def minimise(objective: Objective, parameters: Any) -> Minimum:
     # From an infinite value with no gradient, the first step evaluates the starting point.
     shapes = jax.eval_shape(objective.evaluate, parameters, point)
     nowhere = jax.tree.map(jnp.zeros_like, shapes)._replace(value=unknown)
+    search = Search(point, nowhere, invert(rough_hessian)[0], jnp.ones_like(unknown))
     if objective.guess:
-        nowhere = nowhere._replace(gradient=-matvec(rough_hessian, objective.guess(parameters)))
+        gradient = -matvec(rough_hessian, objective.guess(parameters))
+        search = search._replace(here=nowhere._replace(gradient=gradient))
+        search = search._replace(step_length=(_LONGEST_GUESS / search.decrement()).clip(max=1))
     start = _Progress(
-        search=Search(point, nowhere, invert(rough_hessian)[0], jnp.ones_like(unknown)),
+        search=search,
         found=Minimum(point, unknown, unknown, unknown, unknown, unknown),
         recent_log_dets=jnp.full((_SAMPLES, len(unknown)), jnp.nan, point.dtype),
         rounds_near=jnp.zeros(unknown.shape, jnp.int32),
