@@ -40,12 +40,13 @@ class Work(NamedTuple):
     capacity: Callable[[int, int], int | None] | None = None
     options: Mapping[str, Any] = xla.ONE_CORE
     in_place: bool = False  # whether copying the rows would take as long as the job
-    full_block_options: Mapping[str, Any] | None = None  # worth their longer compiling
+    large_block_options: Mapping[str, Any] | None = None  # worth their longer compiling
+    call_rows: float = math.inf  # the most that take as long as making a call
 
     def options_for(self, rows: int) -> Mapping[str, Any]:
         """The compiler's options for a block of this many rows."""
-        special = self.full_block_options
-        return special if special and rows == self.block else self.options
+        special = self.large_block_options
+        return special if special and 4 * rows >= self.block else self.options
 
     @property
     def tile(self) -> int:
@@ -72,7 +73,8 @@ class Work(NamedTuple):
         if self.in_place and count * self.length >= _LARGE_BATCH:
             # A call costs as much as thousands of these rows, so each core gets few and even ones.
             return min(_round_up(-(-count // (cores * -(-count // (cores * block))))), count)
-        overhead = block / (256 if self.in_place else 32)  # of one call, in rows
+        # One call costs as much as this many rows.
+        overhead = block / 256 if self.in_place else min(block / 32, self.call_rows)
 
         def cost(size: int) -> float:
             return -(-count // (size * cores)) * (size + overhead) + overhead * (count > size)
@@ -100,7 +102,7 @@ def snug(length: int, rows: int) -> int:
 
 def transform(length: int) -> Work:
     """A few passes over each row, as in Levinson's recursion or an FFT."""
-    return Work(length, 256, 64, block_samples=2**17)
+    return Work(length, 32, 64, block_samples=2**17, options=xla.FAST_SELECT)
 
 
 def acf(length: int, order: int) -> Work:
@@ -176,7 +178,7 @@ def saddlepoint(length: int, order: int, method: str) -> Work:
     # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
     rows = 32 if length <= 1024 else 16 if length <= 2048 else 4
     return Work(
-        length, rows, 8 * (order + 80), 480 * order**2, 2**18, full_block_options=xla.FAST_SELECT
+        length, rows, 8 * (order + 80), 480 * order**2, 2**18, large_block_options=xla.FAST_SELECT, call_rows=2**11 / length
     )
 
 

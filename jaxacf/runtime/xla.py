@@ -43,6 +43,7 @@ ONE_CORE = SAFE | {
 # The older emitters are slow to select between large arrays, as a search does at each step.
 FAST_SELECT = ONE_CORE | {
     _NEW_EMITTERS: True,
+    # The default order suits several cores, and takes longer to find.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 # Sums are vectorised only if they may be regrouped. NaN and infinity must keep their meaning.

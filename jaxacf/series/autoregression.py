@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jaxacf.numerics.arguments import real_series, whole_number
-from jaxacf.numerics.small_matrix import shift, unit_like
+from jaxacf.numerics.small_matrix import shift
 from jaxacf.numerics.status import Status, flag, nan_unless_ok
 from jaxacf.runtime import sizes
 from jaxacf.runtime.dispatch import run_rows
@@ -154,23 +154,21 @@ def solve_yule_walker(
     to be positive definite is flagged, and its values stay finite.
     """
 
-    def raise_order(state: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Array]:
-        # Each filter travels with the correlation between its error and the signal.
-        forward, backward, forward_error, backward_error = state
-        forward_error, backward = shift(forward_error, -1), shift(backward, 1)
-        wanted = -forward_error[:1] / backward_error[:1]
+    # Each array holds the correlations between its filter's error and the signal, and then that
+    # filter. With each order the filter takes over the place of one lag.
+    def raise_order(state: tuple[Array, Array], place: Array) -> tuple[tuple[Array, Array], Array]:
+        forward, backward = state
+        taken_over = lax.broadcasted_iota(place.dtype, backward.shape, 0) == place
+        wanted = -forward[1:2] / backward[:1]
         reflection = jnp.where(abs(wanted) < 1, wanted, 0)
-        return (
-            *lattice_step(forward, backward, reflection),
-            *lattice_step(forward_error, backward_error, reflection),
-        ), wanted[0]
+        return lattice_step(shift(forward, -1), jnp.where(taken_over, 0, backward), reflection), wanted[0]
 
-    unit = unit_like(correlation)
-    start: tuple[Array, ...] = (unit, unit, correlation, correlation)
-    (filter, _, _, error), wanted = lax.scan(raise_order, start, length=len(correlation) - 1)
+    start = jnp.concatenate([correlation, jnp.ones_like(correlation[:1])])
+    places = jnp.arange(len(correlation) - 1, 0, -1)
+    (forward, backward), wanted = lax.scan(raise_order, (start, start), places)
     stable = abs(wanted) < 1
     status = flag(status, ~stable.all(axis=0), Status.NOT_POSITIVE_DEFINITE)
-    return filter, jnp.where(stable, wanted, 0), error[0], status
+    return forward[1:], jnp.where(stable, wanted, 0), backward[0], status
 
 
 def lattice_step(forward: Array, backward: Array, reflection: Array) -> tuple[Array, Array]:
