@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,13 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.small_matrix import pad_rows, total
+from jaxacf.runtime.devices import on_cpu
 from jaxacf.runtime.loops import entry
+from jaxacf.runtime.tiles import map_tiles
 
 # With more lags in one reduction, XLA stores their slices of the samples instead of fusing them.
 _LAGS_PER_PASS, _LAGS_PER_BLOCKED_PASS = 13, 7
+_TILE = 32
 _TIMES_PER_PASS = 4  # of a tile's loop. More would not fit in the registers.
 _BLOCK, _PASSES_PER_BLOCK = 1024, 32  # Long sums go in blocks, which bounds their rounding error.
 
@@ -57,6 +61,20 @@ def lagged_products(
     return jnp.stack(bodies, axis=-1) + jnp.stack(ends, axis=-1)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def lagged_products_by_tile(
+    x: Float[Array, "*batch length"], y: Float[Array, "*batch length"], max_lag: int
+) -> Float[Array, "*batch lags"]:
+    """The same, vectorised across rows, for a CPU's program whose sums may not be regrouped."""
+
+    def kernel(x: Array, y: Array) -> tuple[Array, Array]:
+        return correlate_tile(x[:, None], y[:, None], max_lag + 1), jnp.zeros(x.shape[1], int)
+
+    if not on_cpu() or x.size < _TILE * x.shape[-1]:
+        return lagged_products(x, y, max_lag)
+    return map_tiles(kernel, _TILE, x, y)[0]
+
+
 def correlate_tile(
     x: Float[Array, "length pairs tile"],
     y: Float[Array, "any_length pairs tile"],
@@ -87,7 +105,9 @@ def correlate_tile(
 
     nothing = jnp.zeros((lags, x.shape[2]), x.dtype)
     starts = jnp.arange(0, length, _TIMES_PER_PASS).reshape(blocks, passes)
-    return lax.scan(add_block, nothing, starts)[0] if blocks > 1 else add_block(nothing, starts[0])[0]
+    return (
+        lax.scan(add_block, nothing, starts)[0] if blocks > 1 else add_block(nothing, starts[0])[0]
+    )
 
 
 def _window(values: Float[Array, "*batch length"], start: int, size: int) -> Array:
@@ -101,9 +121,8 @@ def _sums(terms: list[Array]) -> list[Array]:
     return lax.reduce(terms, zeros, lambda a, b: list(map(lax.add, a, b)), (terms[0].ndim - 1,))
 
 
-@lagged_products.defjvp
 def _lagged_products_jvp(
-    max_lag: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    function: Any, max_lag: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     # JAX differentiates a many-output reduction by splitting it in halves, which is very slow.
     (x, y), (dx, dy) = primals, tangents
@@ -113,4 +132,8 @@ def _lagged_products_jvp(
         jnp.sum(dx * y_padded[..., lag : lag + length] + x * dy_padded[..., lag : lag + length], -1)
         for lag in range(max_lag + 1)
     ]
-    return lagged_products(x, y, max_lag), jnp.stack(changes, axis=-1)
+    return function(x, y, max_lag), jnp.stack(changes, axis=-1)
+
+
+for _function in lagged_products, lagged_products_by_tile:
+    _function.defjvp(partial(_lagged_products_jvp, _function))

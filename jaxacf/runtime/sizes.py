@@ -178,7 +178,13 @@ def saddlepoint(length: int, order: int, method: str) -> Work:
     # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
     rows = 32 if length <= 1024 else 16 if length <= 2048 else 4
     return Work(
-        length, rows, 8 * (order + 80), 480 * order**2, 2**18, large_block_options=xla.FAST_SELECT, call_rows=2**11 / length
+        length,
+        rows,
+        8 * (order + 80),
+        480 * order**2,
+        2**18,
+        large_block_options=xla.FAST_SELECT,
+        call_rows=2**11 / length,
     )
 
 

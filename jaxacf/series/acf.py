@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxacf.numerics.arguments import order_below, real_series, require_float64
-from jaxacf.numerics.lagged import fft_size, lagged_products
+from jaxacf.numerics.lagged import fft_size, lagged_products, lagged_products_by_tile
 from jaxacf.numerics.status import Status, flag
 from jaxacf.runtime import sizes
 from jaxacf.runtime.dispatch import on_host, run_rows
@@ -66,23 +66,27 @@ def _demeaned_acf(x: Array, origin: Array, rest: Array, length: Length, **option
 
 
 def biased_acf(
-    x: Float[Array, "*batch size"], length: Length, order: int, circular: bool = False
+    x: Float[Array, "*batch size"],
+    length: Length,
+    order: int,
+    circular: bool = False,
+    direct: Any = lagged_products,
 ) -> Float[Array, "*batch lags"]:
     """The ACF of the first `length` samples, which only zeros follow."""
-    sums = _linear_sums(x, x, order)
+    sums = _linear_sums(x, x, order, direct)
     if circular and order:
         # The products that wrap around pair the first samples with the last.
         last = lax.dynamic_slice_in_dim(x, length - order, order, axis=-1)
-        sums += _linear_sums(x[..., :order], last, order)[..., ::-1]
+        sums += _linear_sums(x[..., :order], last, order, lagged_products)[..., ::-1]
     return sums / jnp.asarray(length, x.dtype)
 
 
 def _linear_sums(
-    x: Float[Array, "*batch length"], y: Float[Array, "*batch length"], order: int
+    x: Float[Array, "*batch length"], y: Float[Array, "*batch length"], order: int, direct: Any
 ) -> Float[Array, "*batch lags"]:
     length = x.shape[-1]
     if order <= _LAGS_PER_FFT_STAGE * math.log2(length + 1):
-        return lagged_products(x, y, order)
+        return direct(x, y, order)
     size = fft_size(length + order)
     cross = squared_dft(x, size) if x is y else jnp.fft.rfft(x, size).conj() * jnp.fft.rfft(y, size)
     return jnp.fft.irfft(cross, size)[..., : order + 1]
@@ -146,7 +150,8 @@ def standardise(
     )
     impulse = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1) == 0
     bounded = jnp.where(usable, x, impulse) / unit
-    acf = biased_acf(bounded, x.shape[-1] if length is None else length, order, circular)
+    length = x.shape[-1] if length is None else length
+    acf = biased_acf(bounded, length, order, circular, lagged_products_by_tile)
     root_power = jnp.sqrt(acf[..., :1])
     return Standardised(
         samples=bounded / root_power,

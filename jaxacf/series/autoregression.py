@@ -161,7 +161,9 @@ def solve_yule_walker(
         taken_over = lax.broadcasted_iota(place.dtype, backward.shape, 0) == place
         wanted = -forward[1:2] / backward[:1]
         reflection = jnp.where(abs(wanted) < 1, wanted, 0)
-        return lattice_step(shift(forward, -1), jnp.where(taken_over, 0, backward), reflection), wanted[0]
+        return lattice_step(
+            shift(forward, -1), jnp.where(taken_over, 0, backward), reflection
+        ), wanted[0]
 
     start = jnp.concatenate([correlation, jnp.ones_like(correlation[:1])])
     places = jnp.arange(len(correlation) - 1, 0, -1)

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxacf.numerics.lagged import correlate_tile, fft_size
-from jaxacf.numerics.small_matrix import diagonal_cumsum, matvec, shift, toeplitz, total
+from jaxacf.numerics.small_matrix import diagonal_cumsum, symmetric_matvec, shift, toeplitz, total
 from jaxacf.projection.algebra.banded import BandedInverse
 from jaxacf.runtime import sizes
 
@@ -37,7 +37,7 @@ def first_traces(
         )
 
     top, bottom = jnp.split(inverse.halves, 2, axis=1)
-    return 2 * matvec(
+    return 2 * symmetric_matvec(
         toeplitz(diagonal_sums(top, length) - diagonal_sums(bottom, length - 2)), filter
     )
 
