@@ -70,9 +70,9 @@ def extract(
         window: "hann", "hamming" or "blackman", or "hanning-3" for that scheme, which also sets
             the hop and wraps around the signal's end. The default is none.
         remove_dc: Subtract each channel's overall mean first.
-        noise_floor: Add seeded white noise this many decibels below each channel's RMS. "auto"
-            instead rounds lossy or upsampled signals to 11 significant bits, where the window or
-            the method needs it. "none" does neither.
+        noise_floor: Add seeded white noise this many decibels below each channel's standard
+            deviation. "auto" instead rounds lossy or upsampled audio to 11 significant bits, where
+            the window or the method needs it. "none" does neither.
         resample: Bring every input to this sample rate first, in hertz.
         columns: The feature columns to compute. The default is all of them.
         time_axis: Which axis of a 2-D array is time. The other holds the channels.
@@ -216,6 +216,7 @@ class Extraction:
             causes.append(
                 f"no input fills a segment of {self.settings.length:,} samples; "
                 f"the longest has {longest:,} along its time axis"
+                + (f", at {self.settings.resample:g} Hz" if self.settings.resample else "")
             )
         return NoRowsError(causes or ["no input was given"])
 

@@ -83,15 +83,14 @@ def _prepared(piece: Piece, settings: Settings, size: int, group: slice, start: 
     source, rounds = piece.source, settings.rounds(piece.source)
     if piece.levels is not None:
         origin, offset, deviation = piece.levels[:, group]
-        rms = deviation if settings.remove_dc else np.hypot(deviation, origin + offset)
     for chunk in source.chunks(size, group, start):
         if settings.remove_dc:
             chunk = chunk - origin - offset
         if settings.noise_gain:
             noise = white_noise(start, len(chunk), range(source.channels)[group])
-            chunk = chunk + noise * (settings.noise_gain * rms)
+            chunk = chunk + noise * (settings.noise_gain * deviation)
         start += len(chunk)
-        yield rounded(chunk, audio=source.kind == "audio") if rounds else chunk
+        yield rounded(chunk) if rounds else chunk
 
 
 def runs_of(piece: Piece, settings: Settings, tally: Tally) -> Iterator[Run]:

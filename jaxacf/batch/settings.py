@@ -43,7 +43,7 @@ class Settings:
 
     @property
     def noise_gain(self) -> float:
-        """The RMS of the noise to add, as a share of the channel's."""
+        """The standard deviation of the noise to add, as a share of the channel's."""
         return 0.0 if isinstance(self.noise_floor, str) else 10 ** (-self.noise_floor / 20)
 
     @property

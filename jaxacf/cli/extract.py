@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _MOST_LISTED = 3
 _AMPLE_FLOOR = 80  # dB
-_TOO_PREDICTABLE = {"ill_conditioned", "boundary", "not_positive_definite"}
+_TOO_PREDICTABLE = {"ill_conditioned", "boundary", "not_positive_definite", "not_converged"}
 
 
 @reads_signals
@@ -63,8 +63,8 @@ def extract(
         str,
         Option(
             metavar="DB",
-            help="Add seeded noise this far below each channel's RMS, or none. "
-            "auto only rounds lossy or upsampled signals, where a window or ml needs it.",
+            help="Add seeded noise this far below each channel's level, or none. "
+            "auto only rounds lossy or upsampled audio, where a window or ml needs it.",
         ),
     ] = "auto",
     resample: Annotated[
@@ -206,11 +206,12 @@ def _treatment(extraction: "Extraction") -> Iterator[str]:
     if _TOO_PREDICTABLE & extraction.tally.statuses.keys():
         cure = _AMPLE_FLOOR if isinstance(floor, str) else min(floor - 20, _AMPLE_FLOOR)
         if cure > 0:
-            yield f"Remedy: --noise-floor {cure:g} makes the flagged segments less predictable"
+            offset = "" if extraction.settings.remove_dc else ", as does --remove-dc for an offset"
+            yield f"Remedy: --noise-floor {cure:g} makes segments less predictable{offset}"
     if rate:
         yield f"Resampled: every input is at {rate:g} Hz"
     if not isinstance(floor, str):
-        yield f"Noise floor: white noise {floor:g} dB below each channel's RMS"
+        yield f"Noise floor: white noise {floor:g} dB below each channel's standard deviation"
     if rounded := extraction.rounded:
         yield (
             f"Noise floor: {_origins(rounded)}, lossy or upsampled, rounded to {ROUNDED_BITS} "

@@ -105,9 +105,9 @@ def correlate_tile(
 
     nothing = jnp.zeros((lags, x.shape[2]), x.dtype)
     starts = jnp.arange(0, length, _TIMES_PER_PASS).reshape(blocks, passes)
-    return (
-        lax.scan(add_block, nothing, starts)[0] if blocks > 1 else add_block(nothing, starts[0])[0]
-    )
+    if blocks == 1:
+        return lax.scan(add_pass, nothing, starts[0])[0]
+    return lax.scan(add_block, nothing, starts)[0]
 
 
 def _window(values: Float[Array, "*batch length"], start: int, size: int) -> Array:

@@ -40,14 +40,11 @@ def slopes_and_laplacian(
     groups = -(-count // sizes.directions(largest))
 
     def along(group: Array) -> Expansion:
-        (result,) = interpret(
-            traced, [Expansion(point, group, jnp.zeros_like(point))], _expand_step
-        )
-        return _moving(result, len(group))
+        start = Expansion(point, group, jnp.zeros_like(point))
+        return _moving(interpret(traced, [start], _expand_step)[0], len(group))
 
-    found = lax.map(
-        along, pad_rows(directions, count + -count % groups).reshape(groups, -1, *point.shape)
-    )
+    padded = pad_rows(directions, count + -count % groups)
+    found = lax.map(along, padded.reshape(groups, -1, *point.shape))
     return found.slopes.reshape(-1, *found.value.shape[1:])[:count], found.laplacian.sum(axis=0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import JaxprEqn
 
 
 def interpret(
@@ -16,7 +16,7 @@ def interpret(
     known |= dict(zip(body.constvars, getattr(program, "consts", ()), strict=True))
 
     def read(atom: Any) -> Any:
-        return jnp.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        return jnp.asarray(atom.val, atom.aval.dtype) if hasattr(atom, "val") else known[atom]
 
     for step in body.eqns:
         operands = list(map(read, step.invars))
@@ -35,7 +35,7 @@ def apply(step: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
 
 
 def split_scan(loop: Any, operands: Sequence[Any]) -> tuple[Sequence[Any], ...]:
-    """A scan's constants, first state and inputs. Only the last have an axis that its body lacks."""
+    """A scan's constants, first state and inputs. The inputs have an axis that its body lacks."""
     body = loop.params["jaxpr"]
 
     def whole(outer: Sequence[Any], inner: Sequence[Any]) -> int:

@@ -26,10 +26,10 @@ _MOST_OPERATIONS, _MOST_IF_SHORT = 1600, 500
 _SHORT = 32
 _MOST_ENTRIES = 256  # A larger array stays whole.
 
-_ELEMENTWISE = {
-    *("abs", "add", "add_any", "div", "integer_pow", "log", "mul", "neg", "rsqrt", "square", "sub"),
-    *("and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "select_n"),
-    "max",
+ELEMENTWISE = {
+    *("abs", "add", "add_any", "div", "integer_pow", "log", "max", "mul", "neg", "rsqrt", "square"),
+    *("sub", "and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or"),
+    "select_n",
 }
 
 # An array of objects. Each is the vector along the last axis, which here has length one.
@@ -45,7 +45,7 @@ def unrolled(loop: JaxprEqn) -> JaxprEqn:
     if any(step.primitive.name == "dynamic_slice" for step in body.eqns):
         return loop.replace(params=loop.params | {"unroll": _even_out(_MOST_STEPS, length)})
     apart = jax.make_jaxpr(lambda *x: [*map(_whole, interpret(body, x, _by_entry))])(*body.in_avals)
-    operations = max(sum(step.primitive.name in _ELEMENTWISE for step in apart.eqns), 1)
+    operations = max(sum(step.primitive.name in ELEMENTWISE for step in apart.eqns), 1)
     steps = min(_MOST_STEPS, _MOST_OPERATIONS // operations)
     if length <= _SHORT:
         steps = length * (operations * length <= _MOST_IF_SHORT)
@@ -138,7 +138,7 @@ def _rule_for(step: Any) -> Callable[..., Any] | None:
     if not target or any(0 in s or math.prod(s[:-1]) > _MOST_ENTRIES for s in shapes):
         return None
     last, rows = len(source) - 1, target[:-1]
-    if name in _ELEMENTWISE:
+    if name in ELEMENTWISE:
         return partial(_each, partial(step.primitive.bind, **given))
     if name == "broadcast_in_dim":
         axes = dict(zip(given["broadcast_dimensions"], source, strict=True))

@@ -18,7 +18,7 @@ from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from jaxacf.runtime.devices import as_here, default_device, on_cpu
-from jaxacf.runtime.unrolling import unrolled
+from jaxacf.runtime.unrolling import ELEMENTWISE, unrolled
 
 Rewrite = Callable[[JaxprEqn], JaxprEqn | None]
 
@@ -60,12 +60,10 @@ _FEWEST_STEPS = 4  # Shorter loops gain nothing from the mark.
 _MOST_EQUATIONS = 1000  # A larger kernel compiles more slowly than its parts would.
 # One kernel cannot call a library, as XLA does for products, FFTs and sums from this size up.
 _LIBRARY_SUM = 4096
-_PLAIN = {
-    *("abs", "add", "add_any", "div", "integer_pow", "log", "mul", "neg", "rsqrt", "square", "sub"),
-    *("and", "convert_element_type", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "select_n"),
+_PLAIN = ELEMENTWISE | {
     *("broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "iota", "pad"),
     *("reshape", "rev", "slice", "split", "squeeze", "stack", "transpose", "unstack"),
-    *("closed_call", "jit", "max", "reduce_sum", "remat2", "scan", "while"),
+    *("closed_call", "jit", "reduce_sum", "remat2", "scan", "while"),
 }
 _LIBRARY = {"dot_general", "fft", "scatter-add", "sort"}
 
@@ -208,10 +206,11 @@ def is_jaxpr(part: Any) -> bool:
 
 
 def with_whole_loops(function: Callable[..., Any], *inputs: Any) -> Any:
-    """Call a function, whose result is neither differentiated nor mapped, with its loops marked.
+    """Call a function, whose result is neither differentiated nor mapped, with its loops fused.
 
     On a CPU every step of a loop dispatches a dozen kernels, which costs more than its arithmetic.
     XLA marks its very smallest loops to be compiled as one kernel. The others get the same mark.
+    A GPU has no such mark, so there the loops are unrolled.
     """
     if not on_cpu():
         return _call_rewritten(_unroll, function, *inputs)
@@ -258,7 +257,10 @@ def _unroll(step: JaxprEqn) -> JaxprEqn | None:
     if step.primitive.name != "scan":
         return None
     inner = {inner.primitive.name for inner in equations(step.params["jaxpr"])}
-    return unrolled(step) if inner <= _PLAIN - {"scan", "while"} else None
+    if inner <= _PLAIN - {"scan", "while"}:
+        with suppress(KeyError, TypeError):  # A scan's parameters are not a stable part of JAX.
+            return unrolled(step)
+    return None
 
 
 def _mark(step: JaxprEqn) -> JaxprEqn | None:

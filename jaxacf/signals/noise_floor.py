@@ -8,13 +8,10 @@ _SILENCE = 1e-30  # of full scale. Opus decodes silence as a constant 2e-34.
 _SEED = 0x6A6178  # Any will do that callers' own random signals are unlikely to share.
 
 
-def rounded(
-    samples: Float[np.ndarray, "time channels"], audio: bool = False
-) -> Float[np.ndarray, "time channels"]:
+def rounded(audio: Float[np.ndarray, "time channels"]) -> Float[np.ndarray, "time channels"]:
     """With a short mantissa, whose error is white noise about 73 dB below the local level."""
-    mantissa, exponent = np.frexp(samples)
-    if audio:
-        mantissa[abs(samples) < _SILENCE] = 0
+    mantissa, exponent = np.frexp(audio)
+    mantissa[abs(audio) < _SILENCE] = 0
     return np.ldexp(np.rint(mantissa * 2**ROUNDED_BITS), exponent - ROUNDED_BITS)
 
 

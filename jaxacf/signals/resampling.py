@@ -38,7 +38,9 @@ def resampled(source: Source, rate: float) -> Source:
     def chunks(size: int, channels: slice, start: int) -> Chunks:
         return regrouped(_blocks(source, ratio, channels, start), size)
 
-    samples, emptied = _converted(source.samples, ratio), source.band_limited or ratio > 1
+    # Other kinds of signal often ride on an offset, so that rounding would cost them their detail.
+    emptied = source.band_limited or (ratio > 1 and source.kind == "audio")
+    samples = _converted(source.samples, ratio)
     return replace(source, samples=samples, sample_rate=rate, chunks=chunks, band_limited=emptied)
 
 

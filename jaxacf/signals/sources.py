@@ -33,7 +33,7 @@ class Source:
     timing: str = ""  # what its samples were ordered by, in words
     path: Path | None = None  # of its file, made absolute
     version: str = ""  # of its file
-    band_limited: bool = False  # whether a lossy codec or upsampling left its top band empty
+    band_limited: bool = False  # audio whose top band a lossy codec or upsampling left empty
 
 
 class ExplainedError(ValueError):

@@ -38,7 +38,7 @@ def samples(x, **options):
 
 def test_rounding_is_white_noise_73_db_below_any_level(random):
     x = signal.lfilter([1], [1, -0.9], random.standard_normal((20_000, 1)), axis=0)
-    for scale in (1e-200, 0.3, 1e200):
+    for scale in (1e-20, 0.3, 1e200):
         error = (rounded(x * scale) / scale - x)[:, 0]
         assert 20 * np.log10(error.std() / x.std()) == pytest.approx(-73, abs=1.5)
         assert abs(np.corrcoef(error[1:], error[:-1])[0, 1]) < 0.03
@@ -71,10 +71,18 @@ def test_only_lossy_audio_is_rounded_and_only_under_a_window(random, name, codec
     encode(name, codec, x) if codec else soundfile.write(name, x, 48000)
     given = samples(name, window="hann", noise_floor="none")
     assert_array_equal(samples(name), given)
-    assert_array_equal(samples(name, window="hann"), rounded(given, True) if lossy else given)
+    assert_array_equal(samples(name, window="hann"), rounded(given) if lossy else given)
     for window in ("hann", None):
         scaling = jaxacf.extract(name, **ACF, window=window).settings["scaling"]
         assert ("rounding" in scaling) == bool(lossy and window)
+
+
+def test_an_upsampled_array_keeps_its_detail(random):
+    kelvin = 293.15 + random.normal(0, 0.01, 400)
+    options = {**ACF, "window": "hann", "sample_rate": 1000, "resample": 1100}
+    table, given = (jaxacf.extract(kelvin, **options, noise_floor=n) for n in ("auto", "none"))
+    assert_array_equal(table["acf"], given["acf"])
+    assert "rounding" not in table.settings["scaling"]
 
 
 def test_opus_silence_is_silent():
@@ -90,7 +98,7 @@ def test_the_noise_is_white_and_gaussian_at_each_channels_level(random, scale, r
     clean = x - np.nanmean(x, axis=0) * remove_dc
     noise = (samples(x * scale, noise_floor=-40, remove_dc=remove_dc) / scale - clean)[10:]
     assert not noise[:, 2].any()
-    unit = 100 * noise[:, :2] / np.sqrt(np.nanmean(clean[:, :2] ** 2, axis=0))
+    unit = 100 * noise[:, :2] / np.nanstd(x[:, :2], axis=0)
     assert_allclose(np.cov(np.c_[unit[1:], unit[:-1]].T), np.eye(4), atol=0.03)
     assert stats.kstest(unit.ravel(), "norm").pvalue > 0.01
 

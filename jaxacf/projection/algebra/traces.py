@@ -8,10 +8,11 @@ along single lags they would have its square. docs/method.md derives what follow
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Complex, Float
 
 from jaxacf.numerics.lagged import correlate_tile, fft_size
-from jaxacf.numerics.small_matrix import diagonal_cumsum, symmetric_matvec, shift, toeplitz, total
+from jaxacf.numerics.rounding import EPSILON
+from jaxacf.numerics.small_matrix import diagonal_cumsum, shift, symmetric_matvec, toeplitz, total
 from jaxacf.projection.algebra.banded import BandedInverse
 from jaxacf.runtime import sizes
 
@@ -37,9 +38,9 @@ def first_traces(
         )
 
     top, bottom = jnp.split(inverse.halves, 2, axis=1)
-    return 2 * symmetric_matvec(
-        toeplitz(diagonal_sums(top, length) - diagonal_sums(bottom, length - 2)), filter
-    )
+    # Counted from the bottom, V's row of zeros comes first, and it is not stored.
+    sums = diagonal_sums(top, length) - diagonal_sums(bottom, length - 2)
+    return 2 * symmetric_matvec(toeplitz(sums), filter)
 
 
 def second_traces(
@@ -83,24 +84,27 @@ def _long_sums(
     sign = np.where(n < 0, -1.0, 1.0)
     u = filtered[: len(_PARTNERS)]
     weighted = jnp.fft.rfft(u[None] * np.stack([sign * n, sign])[:, None])
-    real_terms, imaginary_terms = [], []
-    for pair, partner in enumerate(_PARTNERS):
-        x, y, factor = (
-            weighted.real[:, pair],
-            weighted.imag[:, pair],
-            _WEIGHTS[pair] * spectra[partner][None],
-        )
-        real_terms.append(factor * (y if _ODD[pair] else x))
-        imaginary_terms.append(factor * (x if _ODD[pair] else -y))
-    cross = lax.complex(total(real_terms), total(imaginary_terms))
+    cross = _against_partners(weighted, spectra)
     both_ways = cross[:, None] * jnp.stack([response, response.conj()])[None]
     by_distance, by_sign = _lags_near(jnp.fft.irfft(both_ways, size), 0, 2 * order)
 
     # The terms can be far larger than their sum, so the rounding is judged from the terms.
-    still = lax.stop_gradient(filtered)
-    norms = jnp.sqrt(((u * n[None]) ** 2).sum(axis=1) * (still**2).sum(axis=1)[np.array(_PARTNERS)])
-    rounding = np.finfo(float).eps * lax.stop_gradient(norms) @ abs(_WEIGHTS)
+    energies = ((u * n[None]) ** 2).sum(axis=1) * (filtered**2).sum(axis=1)[np.array(_PARTNERS)]
+    rounding = EPSILON * jnp.sqrt(lax.stop_gradient(energies)) @ abs(_WEIGHTS)
     return by_distance, by_sign, _kink_products(filtered, order), rounding
+
+
+def _against_partners(
+    weighted: Complex[Array, "2 6 bins"], spectra: Float[Array, "10 bins"]
+) -> Complex[Array, "2 bins"]:
+    """Σ conj(weighted) times each weighted partner, in real arithmetic, which XLA does faster."""
+    real, imaginary = [], []
+    for pair, partner in enumerate(_PARTNERS):
+        x, y = weighted.real[:, pair], weighted.imag[:, pair]
+        factor = _WEIGHTS[pair] * spectra[partner][None]
+        real.append(factor * (y if _ODD[pair] else x))
+        imaginary.append(factor * (x if _ODD[pair] else -y))
+    return lax.complex(total(real), total(imaginary))
 
 
 def _pair_spectra(
