@@ -108,9 +108,9 @@ def _compare_shape(segments: np.ndarray, order: int) -> None:
         compare(f"log J, {name} {shape}", job, rows, peers, repeats=3)
 
     some = segments[: 2**20 // length]
-    plain = {"plain": timed(partial(jaxacf.project, some, order))[0] / len(some)}
-    corrected = partial(jaxacf.project, some, order, correction=True)
-    compare(f"log J, corrected {shape}", corrected, len(some), plain, repeats=1)
+    plain = partial(jaxacf.project, some, order)
+    corrected = {"corrected": timed(partial(plain, correction=True), repeats=1)[0] / len(some)}
+    compare(f"log J, against its correction {shape}", plain, len(some), corrected)
 
 
 def _diffsptk(batches: tuple[np.ndarray, ...], order: int) -> dict[str, float]:

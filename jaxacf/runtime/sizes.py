@@ -175,8 +175,8 @@ def saddlepoint(length: int, order: int, method: str) -> Work:
     """The search behind log J."""
     if method == "circular":
         return Work(length, 64, 160, 160 * order**2)
-    # Long segments are bound by their FFTs, which leave the cache unless the rows are few.
-    rows = 32 if length <= 1024 else 16 if length <= 2048 else 4
+    # Long segments' factors leave the cache, but fewer rows would not fill the vector registers.
+    rows = 32 if length <= 1024 else 16
     return Work(
         length,
         rows,
