@@ -20,8 +20,8 @@ from jaxacf.numerics.rounding import EPSILON
 from jaxacf.numerics.small_matrix import dot, inverse_root, invert, matvec
 from jaxacf.runtime.tiles import tile_jacobian
 
-_FOURTH_ERROR = 4  # The fourth derivatives' entries round this much worse than the third's.
-_AMPLIFIED = 3  # Against extended precision, the correction multiplies log det's error by this.
+_FOURTH_ERROR = 8  # The fourth derivatives' entries round up to this much worse than the third's.
+_AMPLIFIED = 4  # Against extended precision, the correction multiplies log det's error by this.
 
 
 class Saddlepoint(NamedTuple):
