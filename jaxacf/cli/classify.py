@@ -38,7 +38,7 @@ def classify(
     """Give each file the most probable class."""
     with plain_errors(), computing_on(device):
         from jaxacf.models.frames import segment_count
-        from jaxacf.models.recordings import check_conditions
+        from jaxacf.models.labels import check_conditions
         from jaxacf.models.storage import load_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel

@@ -53,7 +53,7 @@ def segment(
         options = resolution_options(lengths, orders)
         from jaxacf.models.frames import make_frames, segment_count
         from jaxacf.models.hmm import MultiResolutionHMM, best_segmentation
-        from jaxacf.models.recordings import check_conditions, conditions_of
+        from jaxacf.models.labels import check_conditions, conditions_of
         from jaxacf.models.signal_model import log_likelihoods
         from jaxacf.models.storage import load_model
         from jaxacf.plots.signals import segmentation_figure

@@ -55,7 +55,7 @@ def train(
         from jaxacf.models.classifier import ClassSpecificClassifier
         from jaxacf.models.frames import segment_count
         from jaxacf.models.hmm import MultiResolutionHMM
-        from jaxacf.models.recordings import check_conditions, conditions_of, labels_of
+        from jaxacf.models.labels import check_conditions, conditions_of, labels_of
         from jaxacf.models.storage import save_model
         from jaxacf.signals.inputs import open_inputs
         from jaxacf.signals.series import whole_channel

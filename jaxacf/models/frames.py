@@ -1,7 +1,6 @@
 """The features of signals at several resolutions, all over the same samples."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,12 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxacf.batch.extraction import extract
+from jaxacf.models.front_end import sounding
+from jaxacf.models.recordings import one_a_row
 from jaxacf.numerics.arguments import order_below, whole_number
-from jaxacf.numerics.foreign import has_time_index, is_frame, plain_series
+from jaxacf.numerics.foreign import plain_series
 from jaxacf.projection.methods import check_method
-
-_SILENT_RUN = 32  # This many equal samples in a row are digital silence.
-_FEWEST_SAMPLES = 16  # Fewer numbered columns are channels.
 
 
 class Resolution(NamedTuple):
@@ -61,19 +59,6 @@ def segment_count(samples: int, lengths: Iterable[int]) -> int:
     return samples // max(min(lengths), 1)
 
 
-def one_a_row(signals: Any) -> Any:
-    """Refuse a DataFrame, which has time in its rows, unless its columns number the samples."""
-    if is_frame(signals):
-        labels = [re.sub(r"^(x|column_)", "", str(label)) for label in signals.columns]
-        numbered = labels == list(map(str, range(len(labels)))) and len(labels) >= _FEWEST_SAMPLES
-        if has_time_index(signals) or not numbered:
-            raise ValueError(
-                "a DataFrame has time in its rows, but this takes one signal a row; pass "
-                "frame.to_numpy().T, or frame.to_numpy() if each row is one signal"
-            )
-    return signals
-
-
 def check_signals(signals: Any) -> list[Float[np.ndarray, " samples"]]:
     """One array for each signal."""
     rows = one_a_row(signals).to_numpy() if hasattr(signals, "to_numpy") else signals
@@ -98,7 +83,8 @@ def make_frames(
     shortest = {min(model) for model in models}
     base = math.gcd(*(resolution.length for resolution in shortest))
     block = math.lcm(*(resolution.length for resolution in shortest))
-    kept = [index[: len(index) // block * block] for index in map(_sounding, signals)]
+    kept = [np.flatnonzero(sounding(x)) for x in signals]
+    kept = [index[: len(index) // block * block] for index in kept]
     samples = np.concatenate([[], *(x[index] for x, index in zip(signals, kept, strict=True))])
     owners = np.repeat(np.arange(len(kept)), [len(index) // base for index in kept])
     bounds = np.concatenate(
@@ -120,13 +106,6 @@ def make_frames(
     for each, values in features.items():
         values[np.roll(stretch, each.length // base - 1) != stretch] = np.nan
     return Frames(base, owners, bounds + np.array([0, 1]), features).select(rows)
-
-
-def _sounding(x: Float[np.ndarray, " samples"]) -> Int[np.ndarray, " kept"]:
-    runs = (
-        np.diff(np.flatnonzero(np.r_[True, x[1:] != x[:-1], True])) if len(x) else np.zeros(0, int)
-    )
-    return np.flatnonzero(np.repeat(runs < _SILENT_RUN, runs) & np.isfinite(x))
 
 
 def _features(

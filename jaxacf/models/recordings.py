@@ -1,79 +1,101 @@
-"""Files as whole signals with labels, all at one sample rate and scaling."""
+"""Whatever an estimator is given as X, as sources that are read only when needed."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from jaxacf.signals.inputs import Inputs
-from jaxacf.signals.readers.text.rows import find_separator, read_rows
-from jaxacf.signals.sources import SCALING, Source, same_rate
+import numpy as np
+from jaxtyping import Float
 
-_FILE_HEADINGS = ("file", "filename", "path", "source", "recording")
-_LABEL_HEADINGS = ("label", "class")
+from jaxacf.numerics.foreign import has_time_index, is_frame, plain_series
+from jaxacf.signals.inputs import open_inputs
+from jaxacf.signals.reading import check_reading
+from jaxacf.signals.series import only_source
+from jaxacf.signals.sources import Chunks, Source, cause_of
 
-
-def conditions_of(source: Source) -> tuple[float | None, str]:
-    """The sample rate, if known, and the scaling."""
-    return None if math.isnan(source.sample_rate) else source.sample_rate, SCALING[source.kind]
-
-
-def check_conditions(source: Source, rate: float | None, scaling: str | None, other: str) -> None:
-    """Refuse a signal whose likelihoods would mean something else than those of `other`."""
-    own_rate, own_scaling = conditions_of(source)
-    if scaling not in (None, own_scaling):
-        raise ValueError(f"its samples are {own_scaling}, but those of {other} are {scaling}")
-    if rate is not None and not same_rate(rate, source.sample_rate):
-        own = f"at {own_rate:g} Hz" if own_rate else "at an unknown rate (see --sample-rate)"
-        raise ValueError(f"it is {own}, but {other} is at {rate:g} Hz")
+_FEWEST_SAMPLES = 16  # Fewer numbered columns are channels.
+_NOT_A_LIST = "signals must be a list of 1-D arrays, or an array with one signal a row"
 
 
-def labels_of(inputs: Inputs, table: Path | None) -> list[str | None]:
-    """Each source's label: its folder's name, or its row in the table, or None if it has no row."""
-    paths = [source.path or Path() for source in inputs.sources]
-    if table is None:
-        return [path.parent.name for path in paths]
-    by_ending = defaultdict(list)
-    for index, (source, path) in enumerate(zip(inputs.sources, paths, strict=True)):
-        for parts in (
-            path.parts,
-            path.with_suffix("").parts,
-            Path(f"{path}[{source.series}]").parts,
-        ):
-            for first in range(len(parts)):
-                by_ending[parts[first:]].append(index)
-        if source.series:
-            by_ending[PurePosixPath(source.series).parts].append(index)
-
-    labels: list[str | None] = [None] * len(paths)
-    for name, label in _rows(table):
-        found = set(by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ()))
-        if len({paths[index] for index in found}) != 1:
-            fault = (
-                "matches several files; add its folder"
-                if found
-                else "is not among the readable inputs"
+def one_a_row(signals: Any) -> Any:
+    """Refuse a DataFrame, which has time in its rows, unless its columns number the samples."""
+    if is_frame(signals):
+        labels = [re.sub(r"^(x|column_)", "", str(label)) for label in signals.columns]
+        numbered = labels == list(map(str, range(len(labels)))) and len(labels) >= _FEWEST_SAMPLES
+        if has_time_index(signals) or not numbered:
+            raise ValueError(
+                "a DataFrame has time in its rows, but this takes one signal a row; pass "
+                "frame.to_numpy().T, or frame.to_numpy() if each row is one signal"
             )
-            raise ValueError(f"{table} names {name!r}, which {fault}")
-        for index in found:
-            if not label or labels[index] not in (None, label):
-                raise ValueError(f"{table} must give {name!r} exactly one label")
-            labels[index] = label
-    return labels
+    return signals
 
 
-def _rows(table: Path) -> list[tuple[str, str]]:
-    blocks = read_rows(table, find_separator(table, None))
-    rows = [[cell.strip() for cell in row] for block in blocks for row in block.cells.to_pylist()]
-    width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows if any(row)]
-    for number, row in enumerate(rows):
-        places = _place(row, _FILE_HEADINGS), _place(row, _LABEL_HEADINGS)
-        if places[0] is not None and places[1] is not None:
-            return [(later[places[0]], later[places[1]]) for later in rows[number + 1 :]]
-    raise ValueError(f"{table} needs a header with the columns file and label")
+def as_sources(recordings: Any, sample_rate: float | None = None) -> list[Source]:
+    """One source for each array, DataFrame or path. The rate is for those that state none."""
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"sample_rate must be a positive number of hertz, not {sample_rate}")
+    if isinstance(recordings, str | os.PathLike) or not np.iterable(recordings):
+        raise ValueError(f"{_NOT_A_LIST}, or a list of files")
+    rows = one_a_row(recordings).to_numpy() if hasattr(recordings, "to_numpy") else recordings
+    sources = [_as_source(item, f"recording {index}") for index, item in enumerate(rows)]
+    return [
+        replace(source, sample_rate=sample_rate)
+        if sample_rate and math.isnan(source.sample_rate)
+        else source
+        for source in sources
+    ]
 
 
-def _place(row: Sequence[str], headings: tuple[str, ...]) -> int | None:
-    folded = [cell.casefold() for cell in row]
-    return next((folded.index(heading) for heading in headings if heading in folded), None)
+def _as_source(item: Any, name: str) -> Source:
+    if isinstance(item, Source):
+        return item
+    if isinstance(item, str | os.PathLike):
+        try:
+            return only_source(Path(item), check_reading())
+        except (OSError, ValueError) as error:
+            raise ValueError(f"could not read {item}: {cause_of(error)}") from None
+    if is_frame(item) and item.shape[1] > 1:
+        names = tuple(str(column) for column in item.columns if column not in ("t", "time"))
+        (source,) = open_inputs(item, check_reading(signal=names)).sources
+        return replace(source, name=name, sample_rate=math.nan)
+    samples = np.asarray(plain_series(item, "a signal", gaps=True))
+    if samples.ndim not in (1, 2):
+        raise ValueError(_NOT_A_LIST if samples.ndim == 0 else f"{name} has more than two axes")
+    if samples.dtype.kind == "c":
+        raise TypeError("the signals are complex; only real values are supported")
+    if samples.ndim == 1:
+        return in_memory(name, samples[:, None])
+    return in_memory(name, samples if len(samples) > samples.shape[1] else samples.T)
+
+
+def in_memory(name: str, samples: Float[np.ndarray, "time channels"]) -> Source:
+    """These samples as a source of unknown rate and scaling."""
+
+    def chunks(size: int, channels: slice, first: int) -> Chunks:
+        for start in range(first, len(samples), size):
+            yield np.asarray(samples[start : start + size, channels], float)
+
+    return Source(name, "array", *samples.shape, math.nan, chunks)  # type: ignore[call-arg]
+
+
+def excerpts(source: Source, length: int) -> Iterator[Source]:
+    """A source in consecutive parts of this length, each read when it is needed."""
+    for first in range(0, source.samples - length + 1, length):
+        yield excerpt(source, first, length)
+
+
+def excerpt(source: Source, first: int, length: int) -> Source:
+    """So many samples of a source, from the sample `first` on."""
+
+    def chunks(size: int, channels: slice, start: int) -> Chunks:
+        left = length - start
+        for chunk in source.chunks(min(size, length), channels, first + start):
+            yield chunk[:left]
+            if (left := left - len(chunk)) <= 0:
+                return
+
+    return replace(source, samples=length, chunks=chunks)
