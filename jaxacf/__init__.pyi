@@ -26,6 +26,9 @@ from jaxacf.estimation.scores import observed_information as observed_informatio
 from jaxacf.estimation.scores import score as score
 from jaxacf.models.classifier import ClassSpecificClassifier as ClassSpecificClassifier
 from jaxacf.models.hmm import MultiResolutionHMM as MultiResolutionHMM
+from jaxacf.models.novelty import NoveltyDetector as NoveltyDetector
+from jaxacf.models.signal_classifier import SignalClassifier as SignalClassifier
+from jaxacf.models.signal_features import SignalFeatures as SignalFeatures
 from jaxacf.models.storage import load_model as load_model
 from jaxacf.models.storage import save_model as save_model
 from jaxacf.models.transformer import ProjectionFeatures as ProjectionFeatures

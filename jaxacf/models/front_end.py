@@ -10,12 +10,11 @@ from jaxtyping import Bool, Float
 from scipy import fft
 
 from jaxacf.signals.noise_floor import white_noise
-from jaxacf.signals.sources import SCALING, Source, cause_of, first_few, same_rate
+from jaxacf.signals.sources import SCALING, Source, cause_of, first_few, regrouped, same_rate
 
 SILENT_RUN = 32  # This many equal samples in a row are digital silence.
 # Of a channel's range. Decoders leave such dust in silence, which an offset would round away.
 _DUST = 1e-6
-_PIECE_VALUES = 2**21
 
 
 class Prepared(NamedTuple):
@@ -102,23 +101,27 @@ class FrontEnd:
 
     def whole(self, source: Source) -> Prepared:
         """The recording, all at once."""
-        return next(self.pieces(source, math.inf))
+        (samples,) = self.read(source)
+        return self.prepare(samples, self.ratio(source))
 
-    def pieces(self, source: Source, most_values: float = _PIECE_VALUES) -> Iterator[Prepared]:
-        """The recording in one or more equal pieces, each prepared by itself."""
+    def read(
+        self, source: Source, most_values: float = math.inf
+    ) -> Iterator[Float[np.ndarray, "channels time"]]:
+        """The model's channels, in one piece or in as many equal ones as `most_values` calls for."""
         chosen = self.check(source)
         low, high = min(chosen), max(chosen) + 1
-        count = max(math.ceil(source.samples * (high - low) / most_values), 1)
         if not source.samples:
-            yield self._prepare(np.zeros((self.channels, 0)), 1)
+            yield np.zeros((self.channels, 0))
             return
+        size = -(-source.samples // max(math.ceil(source.samples * (high - low) / most_values), 1))
         try:
-            for chunk in source.chunks(-(-source.samples // count), slice(low, high), 0):
-                yield self._prepare(chunk.T[np.array(chosen) - low], self.ratio(source))
+            for chunk in regrouped(source.chunks(size, slice(low, high), 0), size):
+                yield chunk.T[np.array(chosen) - low]
         except (OSError, ValueError) as error:
             raise ValueError(f"could not read {source.name}: {cause_of(error)}") from None
 
-    def _prepare(self, samples: Float[np.ndarray, "channels time"], ratio: float) -> Prepared:
+    def prepare(self, samples: Float[np.ndarray, "channels time"], ratio: float) -> Prepared:
+        """Apply the settings to samples that were read."""
         prepared = np.full((len(samples), round(samples.shape[1] * ratio)), np.nan)
         levels = np.zeros(len(samples))
         for index, x in enumerate(samples):

@@ -3,8 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from jaxacf.signals.series import only_source
 from jaxacf.signals.sources import Chunks, Source, cause_of
 
 _FEWEST_SAMPLES = 16  # Fewer numbered columns are channels.
+_CHUNK_VALUES = 2**18
 _NOT_A_LIST = "signals must be a list of 1-D arrays, or an array with one signal a row"
 
 
@@ -79,23 +80,49 @@ def in_memory(name: str, samples: Float[np.ndarray, "time channels"]) -> Source:
         for start in range(first, len(samples), size):
             yield np.asarray(samples[start : start + size, channels], float)
 
-    return Source(name, "array", *samples.shape, math.nan, chunks)  # type: ignore[call-arg]
+    return Source(name, "array", len(samples), samples.shape[1], math.nan, chunks)
 
 
-def excerpts(source: Source, length: int) -> Iterator[Source]:
-    """A source in consecutive parts of this length, each read when it is needed."""
-    for first in range(0, source.samples - length + 1, length):
-        yield excerpt(source, first, length)
+def window_starts(samples: int, length: int, hop: int) -> list[int]:
+    """The last window ends where the recording does, so that nothing is left out."""
+    last = max(samples - length, 0)
+    return [*range(0, last, hop), last]
 
 
-def excerpt(source: Source, first: int, length: int) -> Source:
-    """So many samples of a source, from the sample `first` on."""
+def windows(source: Source, length: int, hop: int) -> list[Source]:
+    """The parts of a source that begin at `window_starts`. Read in order, they take one pass."""
+    length = min(length, source.samples)
+    stream: Chunks | None = None
+    held, position = np.zeros((0, source.channels)), 0
 
-    def chunks(size: int, channels: slice, start: int) -> Chunks:
-        left = length - start
-        for chunk in source.chunks(min(size, length), channels, first + start):
-            yield chunk[:left]
-            if (left := left - len(chunk)) <= 0:
-                return
+    def read(first: int) -> Float[np.ndarray, "length channels"]:
+        nonlocal stream, held, position
+        if stream is None or first < position:
+            size = max(length, _CHUNK_VALUES // source.channels)
+            stream, held, position = source.chunks(size, slice(None), first), held[:0], first
+        # An error leaves no stream behind.
+        current, stream = stream, None
+        while (end := position + len(held)) < first + length:
+            if (chunk := next(current, None)) is None:
+                raise ValueError("it ends sooner than it says")
+            held = np.concatenate([held[first - position :], chunk])
+            position = min(first, end)
+        window = held[first - position :][:length]
+        if first + length < source.samples:
+            stream = current
+        else:
+            held = held[:0].copy()
+        return window
 
-    return replace(source, samples=length, chunks=chunks)
+    def chunks(first: int, size: int, channels: slice, start: int) -> Chunks:
+        return in_memory(source.name, read(first)).chunks(size, channels, start)
+
+    starts = window_starts(source.samples, length, hop)
+    return [replace(source, samples=length, chunks=partial(chunks, first)) for first in starts]
+
+
+@dataclass(frozen=True)
+class Reused(Source):
+    """A source that keeps its features, for the next fold of a cross-validation."""
+
+    features: dict[Any, Any] = field(default_factory=dict)

@@ -219,6 +219,11 @@ def extraction(length: int, order: int, method: str, with_log_j: bool) -> Work:
     return work if with_log_j else work._replace(block_samples=2**19)
 
 
+def tracks(length: int) -> Work:
+    """The ACFs and spectra of all the shorter segments in each row."""
+    return Work(length, 64, 256, options=xla.REGROUP)
+
+
 def synthesis(length: int, lags: int) -> Work:
     """A Markov chain for each signal."""
     return Work(length + lags, 16, 128 * (lags + 4), block_samples=0)

@@ -1,0 +1,132 @@
+"""Telling recordings that are unlike the normal ones, at a stated rate of false alarms."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from sklearn.base import OutlierMixin
+
+from jaxacf.models.estimator import seed_of
+from jaxacf.models.held_out import folds_of, group_codes, parts_of
+from jaxacf.models.neighbours import Neighbourhood, fit_neighbourhood
+from jaxacf.models.signal_features import FeatureEstimator, Summary
+
+_FOLDS = 10
+_FEWEST_RECORDINGS = 8  # With fewer, it is trained on parts of them.
+_FEWEST_GROUPS = 3
+_PARTS = 100
+_LEAST_SPREAD = 0.05  # of a group's distances, which are about 1
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NoveltyDetector(OutlierMixin, FeatureEstimator):
+    """Learns normal recordings by their `SignalFeatures`, whose X and parameters it takes.
+
+    A recording is compared with the nearest normal ones, and scored by the group of features that
+    differs most. The level is one such group, so a louder or a quieter recording is novel. This
+    needs no JAX set-up.
+
+    Args:
+        false_alarm_rate: The share of new normal recordings that may be called novel.
+        random_state: Seeds the choice of the held-out recordings.
+
+    Attributes:
+        offset_: The threshold. A score below it is novel.
+
+    >>> noise = np.random.default_rng(0).standard_normal((41, 1000))
+    >>> detector = jaxacf.NoveltyDetector().fit(noise[1:])
+    >>> detector.predict([noise[0], noise[0] / 2, noise[0] + np.sin(np.arange(1000))]).tolist()
+    [1, -1, -1]
+    """
+
+    keep_level: bool = True
+    false_alarm_rate: float = 0.01
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Train on normal recordings. Those with no usable sound are left out.
+
+        Recordings that share one of the `groups`, such as a machine or a day, are held out
+        together, so that the false-alarm rate holds for new groups.
+        """
+        if not 0 < self.false_alarm_rate <= 0.5:
+            raise ValueError(
+                f"false_alarm_rate must be above 0 and at most 0.5, not {self.false_alarm_rate}"
+            )
+        sources = self._start_training(X)
+        groups = group_codes(groups, len(sources))
+        if len(sources) < _FEWEST_RECORDINGS:
+            parts = parts_of(sources, _PARTS)
+            sources = [part for each in parts for part in each]
+            groups = np.repeat(groups, list(map(len, parts)))
+        self._choose_features(sources)
+        summary = self._summarise(sources)
+        if (count := (usable := summary.samples > 0).sum()) < _FEWEST_RECORDINGS:
+            raise ValueError(
+                f"there is too little normal sound: it makes {count} recordings or parts of "
+                f"them, and a threshold needs {_FEWEST_RECORDINGS}"
+            )
+        summary, groups = summary.select(usable), groups[usable]
+        self.neighbourhood_ = fit_neighbourhood(summary.features, np.zeros(count, int))
+        self._calibrate(summary, groups)
+        return self
+
+    def _calibrate(self, summary: Summary, groups: Int[np.ndarray, " recordings"]) -> None:
+        count = len(groups)
+        if len(set(groups)) < _FEWEST_GROUPS:
+            groups = np.arange(count) * _FOLDS // count  # Neighbours in time stay together.
+        alike = np.zeros(count, int)
+        distances = np.zeros((count, len(self.groups_)))
+        for held in folds_of(alike, groups, _FOLDS, seed_of(self.random_state)):
+            known = fit_neighbourhood(summary.features[~held], alike[~held])
+            distances[held] = self._distances(known, summary.select(held))
+        self.usual_distances_ = mean = distances.mean(axis=0)
+        self.distance_spreads_ = distances.std(axis=0) + _LEAST_SPREAD
+        # Each held-out score also leaves its own recording out of that mean and spread.
+        offsets = (distances - mean) * count / (count - 1)
+        variances = (count * distances.var(axis=0) - offsets * (distances - mean)) / (count - 1)
+        novelty = (offsets / (np.sqrt(variances.clip(0)) + _LEAST_SPREAD)).max(axis=1)
+        self.offset_ = -upper_limit(novelty, self.false_alarm_rate)
+
+    def _distances(
+        self, neighbourhood: Neighbourhood, summary: Summary
+    ) -> Float[np.ndarray, "recordings groups"]:
+        sizes = np.array(list(self.groups_.values()))
+        squares = self._residuals(neighbourhood, summary) ** 2
+        return np.sqrt(np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=1) / sizes)
+
+    def score_samples(
+        self, X: Any, *, sample_rate: float | None = None
+    ) -> Float[np.ndarray, " recordings"]:
+        """Higher for normal recordings, and minus infinity for one with no usable sound."""
+        summary = self._summarise(self._sources(X, sample_rate))
+        scores, usable = np.full(len(summary.samples), -np.inf), summary.samples > 0
+        distances = self._distances(self.neighbourhood_, summary.select(usable))
+        scores[usable] = ((self.usual_distances_ - distances) / self.distance_spreads_).min(axis=1)
+        return scores
+
+    def decision_function(
+        self, X: Any, *, sample_rate: float | None = None
+    ) -> Float[np.ndarray, " recordings"]:
+        """The score less the threshold, which is negative for a novel recording."""
+        return self.score_samples(X, sample_rate=sample_rate) - self.offset_
+
+    def predict(
+        self, X: Any, *, sample_rate: float | None = None
+    ) -> Int[np.ndarray, " recordings"]:
+        """1 for a normal recording, and -1 for a novel one."""
+        return np.where(self.decision_function(X, sample_rate=sample_rate) < 0, -1, 1)
+
+
+def upper_limit(values: Float[np.ndarray, " draws"], chance: float) -> float:
+    """What one more draw like these exceeds with at most this chance."""
+    ordered, count = np.sort(values), len(values)
+    if (rank := math.ceil((count + 1) * (1 - chance))) <= count:
+        return float(ordered[rank - 1])
+    # Past the largest draw, the tail is taken as exponential, with the doubt about its scale.
+    tail = max(math.isqrt(2 * count), 2)
+    base = ordered[-tail - 1]
+    growth = ((tail + 1) / (count + 1) / chance) ** (1 / tail) - 1
+    return float(max(base + (ordered[-tail:] - base).sum() * growth, ordered[-1]))

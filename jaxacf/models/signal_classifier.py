@@ -1,0 +1,118 @@
+"""The default classifier: pooled features, a kernel head and calibrated probabilities."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import softmax
+
+from jaxacf.models.calibration import fit_temperature
+from jaxacf.models.estimator import Assessment, RecordingClassifier, seed_of
+from jaxacf.models.held_out import folds_of, group_codes, parts_of
+from jaxacf.models.kernel_head import fit_head
+from jaxacf.models.neighbours import Neighbourhood, fit_neighbourhood
+from jaxacf.models.signal_features import FeatureEstimator, Summary
+
+_FOLDS = 5
+_FEWEST_RECORDINGS = 3  # A class with fewer is also trained on parts of them.
+_PARTS = 12
+# Distances from the nearest training recordings, in which ordinary ones lie at about 1.
+_USUAL = 0.95  # The quantile of held-out distances from which the two limits follow.
+_FAR, _LEAST_FAR = 1.75, 2.75  # A new speaker or motor speed stays nearer than this.
+_UNFAMILIAR = 1.2  # Beyond this, a class must claim the recording by a score of `_CLAIM`.
+_CLAIM = 0.25
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SignalClassifier(RecordingClassifier, FeatureEstimator):
+    """Classifies recordings by their `SignalFeatures`, whose X and parameters it takes.
+
+    The head is kernel ridge regression. One temperature, fitted on held-out recordings, turns its
+    scores into probabilities. This needs no JAX set-up.
+
+    Args:
+        random_state: Seeds the choice of the held-out recordings.
+
+    Attributes:
+        classes_: The labels, in the order of all results.
+
+    >>> hiss = np.random.default_rng(0).standard_normal((10, 1000))
+    >>> rumble = hiss + np.roll(hiss, 1, axis=1)
+    >>> classifier = jaxacf.SignalClassifier()
+    >>> _ = classifier.fit([*hiss[1:], *rumble[1:]], ["hiss"] * 9 + ["rumble"] * 9)
+    >>> classifier.predict([hiss[0], 5 * rumble[0] + 20]).tolist()
+    ['hiss', 'rumble']
+    """
+
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Train on recordings with one label each. Those with no usable sound are left out.
+
+        Recordings that share one of the `groups`, such as a speaker, are held out together, so
+        that the probabilities suit new groups.
+        """
+        sources = self._start_training(X)
+        codes, groups = self._learn_classes(y, sources), group_codes(groups, len(sources))
+        if len(self.classes_) < 2:
+            raise ValueError("there is only one class; NoveltyDetector learns from one")
+        for code in np.flatnonzero(np.bincount(codes) < _FEWEST_RECORDINGS):
+            own = [sources[index] for index in np.flatnonzero(codes == code)]
+            parts = [part for each in parts_of(own, _PARTS) if len(each) > 1 for part in each]
+            sources, codes = sources + parts, np.r_[codes, np.full(len(parts), code)]
+            groups = np.r_[groups, groups.max() + 1 + np.arange(len(parts))]
+        self._choose_features(sources)
+        summary = self._summarise(sources)
+        usable = summary.samples > 0
+        for label in np.delete(self.classes_, codes[usable]):
+            raise ValueError(f"class {label} has no signal with enough sound")
+        summary, codes = summary.select(usable), codes[usable]
+        self.head_ = fit_head(summary.features, codes, len(self.classes_))
+        self.neighbourhood_ = fit_neighbourhood(summary.features, codes)
+        self._calibrate(summary, codes, groups[usable])
+        return self
+
+    def _calibrate(
+        self,
+        summary: Summary,
+        codes: Int[np.ndarray, " recordings"],
+        groups: Int[np.ndarray, " recordings"],
+    ) -> None:
+        features, classes = summary.features, len(self.classes_)
+        seed = seed_of(self.random_state)
+        # A recording can be held out only while others of its class stay in.
+        if any(len(set(groups[codes == code])) == 1 for code in range(classes)):
+            groups = np.arange(len(codes))
+        scores, distances, tried = np.zeros((len(codes), classes)), [], np.zeros(len(codes), bool)
+        for held in folds_of(codes, groups, _FOLDS, seed):
+            known = features[~held], codes[~held]
+            held &= np.isin(codes, known[1])
+            scores[held] = fit_head(*known, classes).scores(features[held])
+            if len(distances) < 256:
+                distances += list(self._distances(fit_neighbourhood(*known), summary.select(held)))
+            tried |= held
+        if not tried.any():
+            scores, tried = self.head_.scores(features), ~tried
+        self.temperature_ = fit_temperature(scores[tried], codes[tried])
+        self.usual_distance_ = float(np.quantile(distances, _USUAL)) if distances else _LEAST_FAR
+
+    def _distances(
+        self, neighbourhood: Neighbourhood, summary: Summary
+    ) -> Float[np.ndarray, " recordings"]:
+        return np.sqrt((self._residuals(neighbourhood, summary) ** 2).mean(axis=1))
+
+    def assess(self, X: Any, *, sample_rate: float | None = None) -> Assessment:
+        """The probabilities, and which recordings have no usable sound or fit no class."""
+        summary = self._summarise(self._sources(X, sample_rate))
+        usable = summary.samples > 0
+        summary = summary.select(usable)
+        scores = self.head_.scores(summary.features)
+        probabilities = np.tile(self.class_prior_, (len(usable), 1))
+        probabilities[usable] = softmax(scores / self.temperature_, axis=1)
+
+        distances, unknown = self._distances(self.neighbourhood_, summary), ~usable
+        far = distances > max(_FAR * self.usual_distance_, _LEAST_FAR)
+        unclaimed = (distances > _UNFAMILIAR * self.usual_distance_) & (scores.max(axis=1) < _CLAIM)
+        unknown[usable] = far | unclaimed
+        return Assessment(probabilities, usable, unknown)
