@@ -11,6 +11,7 @@ from jaxacf.cli.classify import classify
 from jaxacf.cli.crlb import crlb
 from jaxacf.cli.demo import demo
 from jaxacf.cli.device import share_the_card
+from jaxacf.cli.evaluate import evaluate
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
 from jaxacf.cli.segment import segment
@@ -26,6 +27,7 @@ app.command()(crlb)
 app.command()(synth)
 app.command()(train)
 app.command()(classify)
+app.command()(evaluate)
 app.command()(segment)
 app.command()(sweep)
 app.command()(configs)

@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,6 +38,13 @@ Orders = Annotated[
         show_default="4,8,12, or 8 in an HMM",
     ),
 ]
+Window = Annotated[
+    float | None,
+    Option(
+        help="Take each file in windows of this length, in samples if it states no rate.",
+        metavar="SECONDS",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[
     str,
@@ -46,6 +56,35 @@ Device = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
 ]
+
+
+def grouped_option(panel: str, kind: Any, text: str, *flags: str, **details: Any) -> Any:
+    """The annotation of an option that `--help` lists in a panel."""
+    return Annotated[kind, Option(*flags, help=text, rich_help_panel=panel, **details)]
+
+
+def option_group(argument: str, options: dict[str, Any], check: Callable[..., Any]) -> Any:
+    """A decorator that gives a command these options, which reach it checked, as one argument."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            with plain_errors():
+                checked = check(**{name: arguments.pop(name) for name in options})
+            command(**arguments, **{argument: checked})
+
+        # Typer builds a command from its function's signature and annotations.
+        own = inspect.signature(command).parameters
+        parameters = [parameter for name, parameter in own.items() if name != argument]
+        parameters += [
+            own[argument].replace(name=name, annotation=annotation, default=None)
+            for name, annotation in options.items()
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
 
 
 def resolution_options(lengths: str, orders: str | None) -> dict[str, Any]:

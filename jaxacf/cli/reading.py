@@ -1,19 +1,11 @@
 """The options of every command that reads signals."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
+from functools import partial
+from typing import Any
 
-from typer import Option
+from jaxacf.cli.options import grouped_option, option_group
 
-from jaxacf.cli.console import plain_errors
-
-
-def _option(kind: Any, text: str, *flags: str, **details: Any) -> Any:
-    return Annotated[kind, Option(*flags, help=text, rich_help_panel="Reading signals", **details)]
-
-
+_option = partial(grouped_option, "Reading signals")
 _OPTIONS = {
     "signal": _option(
         list[str] | None,
@@ -46,24 +38,10 @@ _OPTIONS = {
 }
 
 
-def reads_signals(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options, which reach it checked, as its argument `reading`."""
+def _check(**options: Any) -> Any:
+    from jaxacf.signals.reading import check_reading
 
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        with plain_errors():
-            from jaxacf.signals.reading import check_reading
+    return check_reading(**options)
 
-            reading = check_reading(**{name: arguments.pop(name) for name in _OPTIONS})
-        command(**arguments, reading=reading)
 
-    # Typer builds a command from its function's signature and annotations.
-    own = inspect.signature(command).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "reading"]
-    parameters += [
-        own["reading"].replace(name=name, annotation=annotation, default=None)
-        for name, annotation in _OPTIONS.items()
-    ]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+reads_signals = option_group("reading", _OPTIONS, _check)

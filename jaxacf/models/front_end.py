@@ -107,7 +107,7 @@ class FrontEnd:
     def read(
         self, source: Source, most_values: float = math.inf
     ) -> Iterator[Float[np.ndarray, "channels time"]]:
-        """The model's channels, in one piece or in as many equal ones as `most_values` calls for."""
+        """The model's channels, in equal pieces of up to `most_values`."""
         chosen = self.check(source)
         low, high = min(chosen), max(chosen) + 1
         if not source.samples:

@@ -66,7 +66,7 @@ def fit_head(
 def _weights(
     standard: Float[np.ndarray, "recordings features"], codes: Int[np.ndarray, " recordings"]
 ) -> Float[np.ndarray, " features"]:
-    """From Fisher's ratio of the variances between and within classes, less twice that of chance."""
+    """From Fisher's ratio of the variances between and within classes, less twice chance's."""
     members = [standard[codes == code] for code in np.unique(codes)]
     within = sum(len(own) * own.var(axis=0) for own in members) / len(standard)
     ratio = (standard.var(axis=0) - within) / (within + _LEAST_WITHIN)

@@ -1,79 +1,138 @@
-"""Files as whole signals with labels, all at one sample rate and scaling."""
+"""Each file's label and group, from its folder, its name or a table."""
 
-import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from jaxacf.signals.inputs import Inputs
 from jaxacf.signals.readers.text.rows import find_separator, read_rows
-from jaxacf.signals.sources import SCALING, Source, same_rate
+from jaxacf.signals.sources import Source, path_text
 
-_FILE_HEADINGS = ("file", "filename", "path", "source", "recording")
-_LABEL_HEADINGS = ("label", "class")
+_HEADINGS = {
+    "file": ("file", "filename", "path", "source", "recording"),
+    "label": ("label", "class", "category"),
+    "group": ("group", "fold"),
+}
+_WILDCARDS = {
+    "*": "[^/]*?",
+    "?": "[^/]",
+    "{label}": "(?P<label>[^/]+?)",
+    "{group}": "(?P<group>[^/]+?)",
+}
 
-
-def conditions_of(source: Source) -> tuple[float | None, str]:
-    """The sample rate, if known, and the scaling."""
-    return None if math.isnan(source.sample_rate) else source.sample_rate, SCALING[source.kind]
-
-
-def check_conditions(source: Source, rate: float | None, scaling: str | None, other: str) -> None:
-    """Refuse a signal whose likelihoods would mean something else than those of `other`."""
-    own_rate, own_scaling = conditions_of(source)
-    if scaling not in (None, own_scaling):
-        raise ValueError(f"its samples are {own_scaling}, but those of {other} are {scaling}")
-    if rate is not None and not same_rate(rate, source.sample_rate):
-        own = f"at {own_rate:g} Hz" if own_rate else "at an unknown rate (see --sample-rate)"
-        raise ValueError(f"it is {own}, but {other} is at {rate:g} Hz")
+Fields = dict[str, str]  # a label, a group or both
 
 
-def labels_of(inputs: Inputs, table: Path | None) -> list[str | None]:
-    """Each source's label: its folder's name, or its row in the table, or None if it has no row."""
-    paths = [source.path or Path() for source in inputs.sources]
-    if table is None:
-        return [path.parent.name for path in paths]
-    by_ending = defaultdict(list)
-    for index, (source, path) in enumerate(zip(inputs.sources, paths, strict=True)):
-        for parts in (
-            path.parts,
-            path.with_suffix("").parts,
-            Path(f"{path}[{source.series}]").parts,
-        ):
-            for first in range(len(parts)):
-                by_ending[parts[first:]].append(index)
+class Naming(NamedTuple):
+    """Where labels and groups come from. A table overrules a pattern, and that the folders."""
+
+    labels: Path | None
+    pattern: str | None
+    label_column: str | None
+    group_column: str | None
+
+
+class Labelled(NamedTuple):
+    """The sources that have a label."""
+
+    sources: list[Source]
+    labels: list[str]
+    groups: list[str] | None
+    notes: list[str]  # on what was left out
+
+
+def label_sources(sources: Sequence[Source], naming: Naming) -> Labelled:
+    """A file with no row in the table, or whose name does not match the pattern, is left out."""
+    if not naming.labels and (naming.label_column or naming.group_column):
+        raise ValueError("--label-column and --group-column need a table, given by --labels")
+    paths = [source.path or Path() for source in sources]
+    found = {index: {"label": path_text(path.parent.name)} for index, path in enumerate(paths)}
+    notes = []
+
+    def narrow(fields: dict[int, Fields], lacking: str) -> dict[int, Fields]:
+        kept = {index: own | fields[index] for index, own in found.items() if index in fields}
+        if not kept:
+            raise ValueError(f"every file, such as {sources[min(found)].name}, is one {lacking}")
+        if left_out := len(found) - len(kept):
+            notes.append(f"Left out: {left_out:,} file{'s' * (left_out > 1)} {lacking}")
+        return kept
+
+    if naming.pattern:
+        found = narrow(_by_pattern(paths, naming.pattern), f"not matching {naming.pattern}")
+    if naming.labels:
+        found = narrow(_by_table(sources, naming.labels, naming), f"with no row in {naming.labels}")
+    groups = [own.get("group", "") for own in found.values()]
+    return Labelled(
+        [sources[index] for index in found],
+        [own["label"] for own in found.values()],
+        groups if any(groups) else None,
+        notes,
+    )
+
+
+def _by_pattern(paths: Sequence[Path], pattern: str) -> dict[int, Fields]:
+    """The pattern matches the end of a path, with or without its extension."""
+    pieces = re.split(r"(\*|\?|\{[^{}]*\})", pattern.replace("\\", "/"))
+    fields = [piece for piece in pieces if piece.startswith("{")]
+    if not fields or len(set(fields)) < len(fields) or not set(fields) <= set(_WILDCARDS):
+        raise ValueError(
+            "--pattern needs {label}, {group} or one of each, and * for the rest, "
+            f"as in '{{label}}_{{group}}_*'; not {pattern!r}"
+        )
+    expression = "(?:^|/)" + "".join(_WILDCARDS.get(p) or re.escape(p) for p in pieces) + r"\Z"
+    found = {}
+    for index, path in enumerate(paths):
+        stem, whole = (path_text(each.as_posix()) for each in (path.with_suffix(""), path))
+        if match := re.search(expression, stem) or re.search(expression, whole):
+            found[index] = match.groupdict()
+    return found
+
+
+def _by_table(sources: Sequence[Source], table: Path, naming: Naming) -> dict[int, Fields]:
+    paths = [source.path or Path() for source in sources]
+    by_ending = defaultdict(set)
+    for index, (source, path) in enumerate(zip(sources, paths, strict=True)):
+        for name in (path, path.with_suffix(""), Path(f"{path}[{source.series}]")):
+            for first in range(len(name.parts)):
+                by_ending[name.parts[first:]].add(index)
         if source.series:
-            by_ending[PurePosixPath(source.series).parts].append(index)
+            by_ending[PurePosixPath(source.series).parts].add(index)
 
-    labels: list[str | None] = [None] * len(paths)
-    for name, label in _rows(table):
-        found = set(by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ()))
-        if len({paths[index] for index in found}) != 1:
-            fault = (
-                "matches several files; add its folder"
-                if found
-                else "is not among the readable inputs"
-            )
-            raise ValueError(f"{table} names {name!r}, which {fault}")
-        for index in found:
-            if not label or labels[index] not in (None, label):
-                raise ValueError(f"{table} must give {name!r} exactly one label")
-            labels[index] = label
-    return labels
+    found: dict[int, Fields] = {}
+    for fields in _rows(table, naming):
+        name = fields.pop("file")
+        named = by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ())
+        if len({paths[index] for index in named}) > 1:
+            raise ValueError(f"{table} names {name!r}, which matches several files; add its folder")
+        for index in named:
+            for kind, value in fields.items():
+                if not value or found.setdefault(index, fields)[kind] != value:
+                    raise ValueError(f"{table} must give {name!r} exactly one {kind}")
+    return found
 
 
-def _rows(table: Path) -> list[tuple[str, str]]:
+def _rows(table: Path, naming: Naming) -> list[Fields]:
     blocks = read_rows(table, find_separator(table, None))
     rows = [[cell.strip() for cell in row] for block in blocks for row in block.cells.to_pylist()]
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows if any(row)]
+
+    chosen = {"label": naming.label_column, "group": naming.group_column}
+    headings = _HEADINGS | {kind: (name,) for kind, name in chosen.items() if name}
+    by_pattern = "{label}" in (naming.pattern or "") and not naming.label_column
+    needed = (
+        ["file"] + ["label"] * (not by_pattern) + ["group"] * bool(by_pattern or chosen["group"])
+    )
     for number, row in enumerate(rows):
-        places = _place(row, _FILE_HEADINGS), _place(row, _LABEL_HEADINGS)
-        if places[0] is not None and places[1] is not None:
-            return [(later[places[0]], later[places[1]]) for later in rows[number + 1 :]]
-    raise ValueError(f"{table} needs a header with the columns file and label")
-
-
-def _place(row: Sequence[str], headings: tuple[str, ...]) -> int | None:
-    folded = [cell.casefold() for cell in row]
-    return next((folded.index(heading) for heading in headings if heading in folded), None)
+        folded = [cell.casefold() for cell in row]
+        places = {
+            kind: folded.index(name.casefold())
+            for kind, names in headings.items()
+            for name in reversed(names)
+            if name.casefold() in folded
+        }
+        if set(needed) <= set(places):
+            return [{kind: row[at] for kind, at in places.items()} for row in rows[number + 1 :]]
+    columns = " and ".join(headings[kind][0] for kind in needed)
+    raise ValueError(f"{table} needs a header with the columns {columns}")

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 
 from jaxacf.models.estimator import seed_of
 from jaxacf.models.held_out import folds_of, group_codes, parts_of
-from jaxacf.models.neighbours import Neighbourhood, fit_neighbourhood
+from jaxacf.models.neighbours import fit_neighbourhood
 from jaxacf.models.signal_features import FeatureEstimator, Summary
 
 _FOLDS = 10
@@ -18,6 +18,13 @@ _FEWEST_RECORDINGS = 8  # With fewer, it is trained on parts of them.
 _FEWEST_GROUPS = 3
 _PARTS = 100
 _LEAST_SPREAD = 0.05  # of a group's distances, which are about 1
+
+
+class UsualDistances(NamedTuple):
+    """Those of held-out normal recordings, for each group of features."""
+
+    mean: Float[np.ndarray, " groups"]
+    spread: Float[np.ndarray, " groups"]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,6 +75,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
                 f"there is too little normal sound: it makes {count} recordings or parts of "
                 f"them, and a threshold needs {_FEWEST_RECORDINGS}"
             )
+        self.unusable_ = len(sources) - int(count)
         summary, groups = summary.select(usable), groups[usable]
         self.neighbourhood_ = fit_neighbourhood(summary.features, np.zeros(count, int))
         self._calibrate(summary, groups)
@@ -82,20 +90,13 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         for held in folds_of(alike, groups, _FOLDS, seed_of(self.random_state)):
             known = fit_neighbourhood(summary.features[~held], alike[~held])
             distances[held] = self._distances(known, summary.select(held))
-        self.usual_distances_ = mean = distances.mean(axis=0)
-        self.distance_spreads_ = distances.std(axis=0) + _LEAST_SPREAD
+        mean = distances.mean(axis=0)
+        self.usual_ = UsualDistances(mean, distances.std(axis=0) + _LEAST_SPREAD)
         # Each held-out score also leaves its own recording out of that mean and spread.
         offsets = (distances - mean) * count / (count - 1)
         variances = (count * distances.var(axis=0) - offsets * (distances - mean)) / (count - 1)
         novelty = (offsets / (np.sqrt(variances.clip(0)) + _LEAST_SPREAD)).max(axis=1)
         self.offset_ = -upper_limit(novelty, self.false_alarm_rate)
-
-    def _distances(
-        self, neighbourhood: Neighbourhood, summary: Summary
-    ) -> Float[np.ndarray, "recordings groups"]:
-        sizes = np.array(list(self.groups_.values()))
-        squares = self._residuals(neighbourhood, summary) ** 2
-        return np.sqrt(np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=1) / sizes)
 
     def score_samples(
         self, X: Any, *, sample_rate: float | None = None
@@ -104,7 +105,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         summary = self._summarise(self._sources(X, sample_rate))
         scores, usable = np.full(len(summary.samples), -np.inf), summary.samples > 0
         distances = self._distances(self.neighbourhood_, summary.select(usable))
-        scores[usable] = ((self.usual_distances_ - distances) / self.distance_spreads_).min(axis=1)
+        scores[usable] = ((self.usual_.mean - distances) / self.usual_.spread).min(axis=1)
         return scores
 
     def decision_function(

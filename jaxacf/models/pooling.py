@@ -81,7 +81,7 @@ def _course(
 ) -> Float[np.ndarray, " terms"]:
     """Cosine terms, in time and in frequency, of the spectrum from start to end.
 
-    Time runs slower where the signal is quiet, so that a pause before or after a word hardly counts.
+    Time runs slower where the signal is quiet, so that a pause around a word hardly counts.
     """
     weights = np.exp(level / 4)
     weights /= weights.sum()

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -119,6 +120,24 @@ def windows(source: Source, length: int, hop: int) -> list[Source]:
 
     starts = window_starts(source.samples, length, hop)
     return [replace(source, samples=length, chunks=partial(chunks, first)) for first in starts]
+
+
+def samples_in(duration: float, source: Source, option: str) -> int:
+    """A duration is in seconds, or in samples if the source states no rate."""
+    if not 0 < duration < math.inf:
+        raise ValueError(f"{option} must be a positive number, not {duration:g}")
+    return round(duration * (1 if math.isnan(source.sample_rate) else source.sample_rate))
+
+
+def watched(source: Source, advance: Callable[[int], None]) -> Source:
+    """A source that reports how many samples are read from it."""
+
+    def chunks(size: int, channels: slice, start: int) -> Chunks:
+        for chunk in source.chunks(size, channels, start):
+            advance(len(chunk))
+            yield chunk
+
+    return replace(source, chunks=chunks)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The default classifier: pooled features, a kernel head and calibrated probabilities."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,11 +18,11 @@ from jaxacf.models.signal_features import FeatureEstimator, Summary
 _FOLDS = 5
 _FEWEST_RECORDINGS = 3  # A class with fewer is also trained on parts of them.
 _PARTS = 12
-# Distances from the nearest training recordings, in which ordinary ones lie at about 1.
-_USUAL = 0.95  # The quantile of held-out distances from which the two limits follow.
-_FAR, _LEAST_FAR = 1.75, 2.75  # A new speaker or motor speed stays nearer than this.
-_UNFAMILIAR = 1.2  # Beyond this, a class must claim the recording by a score of `_CLAIM`.
-_CLAIM = 0.25
+_USUAL = 0.95  # the quantile of held-out distances from the nearest training recordings
+# In multiples of that distance. A new speaker or motor speed often lies between the two.
+_UNFAMILIAR, _FAR = 1.8, 3.0
+_CLAIM = 0.5  # the score that some class must give an unfamiliar recording
+_ENOUGH_DISTANCES = 256
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -67,6 +68,7 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
         usable = summary.samples > 0
         for label in np.delete(self.classes_, codes[usable]):
             raise ValueError(f"class {label} has no signal with enough sound")
+        self.unusable_ = int((~usable).sum())
         summary, codes = summary.select(usable), codes[usable]
         self.head_ = fit_head(summary.features, codes, len(self.classes_))
         self.neighbourhood_ = fit_neighbourhood(summary.features, codes)
@@ -89,18 +91,18 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
             known = features[~held], codes[~held]
             held &= np.isin(codes, known[1])
             scores[held] = fit_head(*known, classes).scores(features[held])
-            if len(distances) < 256:
-                distances += list(self._distances(fit_neighbourhood(*known), summary.select(held)))
+            if len(distances) < _ENOUGH_DISTANCES:
+                distances += list(self._distance(fit_neighbourhood(*known), summary.select(held)))
             tried |= held
         if not tried.any():
             scores, tried = self.head_.scores(features), ~tried
         self.temperature_ = fit_temperature(scores[tried], codes[tried])
-        self.usual_distance_ = float(np.quantile(distances, _USUAL)) if distances else _LEAST_FAR
+        self.usual_distance_ = float(np.quantile(distances, _USUAL)) if distances else math.inf
 
-    def _distances(
+    def _distance(
         self, neighbourhood: Neighbourhood, summary: Summary
     ) -> Float[np.ndarray, " recordings"]:
-        return np.sqrt((self._residuals(neighbourhood, summary) ** 2).mean(axis=1))
+        return np.sqrt((self._distances(neighbourhood, summary) ** 2).mean(axis=1))
 
     def assess(self, X: Any, *, sample_rate: float | None = None) -> Assessment:
         """The probabilities, and which recordings have no usable sound or fit no class."""
@@ -111,8 +113,7 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
         probabilities = np.tile(self.class_prior_, (len(usable), 1))
         probabilities[usable] = softmax(scores / self.temperature_, axis=1)
 
-        distances, unknown = self._distances(self.neighbourhood_, summary), ~usable
-        far = distances > max(_FAR * self.usual_distance_, _LEAST_FAR)
-        unclaimed = (distances > _UNFAMILIAR * self.usual_distance_) & (scores.max(axis=1) < _CLAIM)
-        unknown[usable] = far | unclaimed
+        distance, unknown = self._distance(self.neighbourhood_, summary), ~usable
+        limit = np.where(scores.max(axis=1) < _CLAIM, _UNFAMILIAR, _FAR)
+        unknown[usable] = distance > limit * max(self.usual_distance_, 1)
         return Assessment(probabilities, usable, unknown)

@@ -88,15 +88,18 @@ class FeatureEstimator(RecordingEstimator):
                 source.features[source.chunks, settings] = features[index].copy(), samples[index]
         return Summary(features, samples)
 
-    def _residuals(
+    def _distances(
         self, neighbourhood: Neighbourhood, summary: Summary
-    ) -> Float[np.ndarray, "recordings features"]:
-        """Those of a short recording are shrunk, since its features are noisier."""
-        # A statistic has no freedom until there is more than a segment and a half.
-        lengths = [int(name.rpartition("_")[2]) if name[-1].isdigit() else 0 for name in self.groups_]
-        least = 1.5 * np.repeat(lengths, list(self.groups_.values()))
+    ) -> Float[np.ndarray, "recordings groups"]:
+        """How far each group of features is from the nearest references. About 1 is usual."""
+        sizes = np.array(list(self.groups_.values()))
+        squares = neighbourhood.residuals(summary.features) ** 2
+        distances = np.sqrt(np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=1) / sizes)
+        # A short recording's statistics are noisier, and mean nothing up to a segment and a half.
+        endings = [name.rpartition("_")[2] for name in self.groups_]
+        least = np.array([1.5 * int(length) if length.isdigit() else 0 for length in endings])
         shares = (summary.samples[:, None] - least) / np.maximum(self.typical_samples_ - least, 1)
-        return neighbourhood.residuals(summary.features) * shares.clip(0, 1) ** _SHRINKING
+        return distances * shares.clip(0, 1) ** _SHRINKING
 
     def _of_pieces(self, sources: dict[int, Source]) -> Iterator[tuple[int, int, np.ndarray]]:
         if not sources:

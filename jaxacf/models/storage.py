@@ -1,62 +1,115 @@
-"""Saving a trained classifier as plain arrays and JSON."""
+"""Saving a trained model as plain arrays and JSON."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from jaxacf import __version__
 from jaxacf.estimation.mixture import Mixture
 from jaxacf.models.classifier import ClassSpecificClassifier
 from jaxacf.models.frames import Resolution, check_resolutions
+from jaxacf.models.front_end import FrontEnd
 from jaxacf.models.hmm import MultiResolutionHMM
+from jaxacf.models.kernel_head import KernelHead
+from jaxacf.models.neighbours import Neighbourhood
+from jaxacf.models.novelty import NoveltyDetector, UsualDistances
 from jaxacf.models.recursion import Transitions
+from jaxacf.models.signal_classifier import SignalClassifier
 from jaxacf.models.signal_model import SignalModel
-from jaxacf.signals.sources import cause_of
+from jaxacf.signals.sources import cause_of, same_rate
 from jaxacf.tables.destination import replacing
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2
+
+Model = SignalClassifier | NoveltyDetector | ClassSpecificClassifier
+
+# The fitted attributes, less their underscores, that go into the JSON as they are.
+_SMALL: dict[Any, tuple[str, ...]] = {
+    SignalClassifier: ("typical_samples", "groups", "temperature", "usual_distance"),
+    NoveltyDetector: ("typical_samples", "groups", "offset"),
+    ClassSpecificClassifier: (
+        "method",
+        "temperature",
+        "length_exponent",
+        "typicality_floor",
+        "advantage_floor",
+    ),
+}
+_KINDS = {kind.__name__: kind for kind in _SMALL}
 
 
 class SavedModel(NamedTuple):
-    """A classifier, and what its training signals had in common. None is unknown."""
+    """A classifier or detector, and what its training signals had in common. None is unknown."""
 
-    classifier: ClassSpecificClassifier
+    classifier: Model
     sample_rate: float | None
     scaling: str | None
 
 
 def save_model(
     path: str | os.PathLike[str],
-    classifier: ClassSpecificClassifier,
+    classifier: Model,
     *,
     sample_rate: float | None = None,
     scaling: str | None = None,
 ) -> None:
-    """Write an `.npz` file. The commands refuse signals at another rate or scaling."""
-    hmm = classifier.hmm
+    """Write a trained classifier or novelty detector, with its front end, as an `.npz` file.
+
+    Args:
+        path: The file.
+        classifier: The model.
+        sample_rate: The rate of its training signals, if it was not told that.
+        scaling: How their samples were scaled, likewise.
+    """
+    if not (kind := next((kind for kind in _SMALL if isinstance(classifier, kind)), None)):
+        raise TypeError(f"this saves a {', '.join(_KINDS)}, not a {type(classifier).__name__}")
+    check_is_fitted(classifier, [f"{name}_" for name in _SMALL[kind]])
+    own = classifier.front_end_
+    if sample_rate and own.sample_rate and not same_rate(sample_rate, own.sample_rate):
+        raise ValueError(f"the model is at {own.sample_rate:g} Hz, not {sample_rate:g} Hz")
+    front_end = replace(
+        own, sample_rate=own.sample_rate or sample_rate, scaling=scaling or own.scaling
+    )
     settings = {
         "model_format_version": MODEL_FORMAT_VERSION,
         "jaxacf_version": __version__,
-        "parameters": classifier.get_params(deep=False) | {"hmm": hmm and hmm.get_params()},
-        "classes": classifier.classes_,
-        "class_prior": classifier.class_prior_,
-        "method": classifier.method_,
-        "resolutions": [model.resolutions for model in classifier.models_],
-        "sample_rate": sample_rate,
-        "scaling": scaling,
+        "kind": kind.__name__,
+        "parameters": _parameters(classifier),
+        "front_end": asdict(front_end),
+        **{name: getattr(classifier, f"{name}_") for name in _SMALL[kind]},
     }
-    arrays: dict[str, Any] = {
-        "settings": json.dumps(settings, default=lambda v: np.array(v).tolist())
-    }
-    for index, model in enumerate(classifier.models_):
-        for place, part in [("transitions", model.transitions), *enumerate(model.mixtures)]:
-            arrays |= {f"{index}/{place}/{name}": value for name, value in part._asdict().items()}  # type: ignore[attr-defined]
+    if not isinstance(classifier, NoveltyDetector):
+        settings |= {"classes": classifier.classes_, "class_prior": classifier.class_prior_}
+    parts: dict[str, Any] = {}
+    if isinstance(classifier, ClassSpecificClassifier):
+        settings["resolutions"] = [model.resolutions for model in classifier.models_]
+        for index, model in enumerate(classifier.models_):
+            places = [("transitions", model.transitions), *enumerate(model.mixtures)]
+            parts |= {f"{index}/{place}": part for place, part in places}
+    elif isinstance(classifier, SignalClassifier):
+        parts = {"neighbourhood": classifier.neighbourhood_, "head": classifier.head_}
+    else:
+        parts = {"neighbourhood": classifier.neighbourhood_, "usual": classifier.usual_}
+    arrays = {f"{at}/{name}": v for at, part in parts.items() for name, v in part._asdict().items()}
+    arrays["settings"] = json.dumps(settings, default=lambda value: np.array(value).tolist())
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    parameters = estimator.get_params(deep=False)
+    if not isinstance(parameters["random_state"], int | np.integer):
+        parameters["random_state"] = None
+    if parameters.get("hmm"):
+        parameters["hmm"] = _parameters(parameters["hmm"])
+    return parameters
 
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:
@@ -70,7 +123,7 @@ def load_model(path: str | os.PathLike[str]) -> SavedModel:
                 raise ValueError(f"{broken} fails its checksum")
             settings = json.loads(str(arrays["settings"]))
             if (version := settings["model_format_version"]) <= MODEL_FORMAT_VERSION:
-                return _unpack(settings, arrays)
+                return _unpack(_from_version_1(settings) if version == 1 else settings, arrays)
     except PermissionError as error:
         raise ValueError(f"could not read {path}: {cause_of(error)}") from None
     except Exception as error:  # Damaged bytes give errors of every type.
@@ -82,47 +135,78 @@ def load_model(path: str | os.PathLike[str]) -> SavedModel:
     raise ValueError(f"{path} has format version {version}; upgrade jaxacf to read it")
 
 
+def _from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Such a model takes samples as they come, and is neither calibrated nor ever in doubt."""
+    untouched = {"remove_mean": False, "keep_level": True, "noise_floor": None}
+    return settings | {
+        "kind": ClassSpecificClassifier.__name__,
+        "parameters": settings["parameters"] | untouched,
+        "front_end": untouched | {name: settings[name] for name in ("sample_rate", "scaling")},
+        "temperature": 1.0,
+        "length_exponent": 0.0,
+        "typicality_floor": -math.inf,
+        "advantage_floor": -math.inf,
+    }
+
+
 def _unpack(settings: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> SavedModel:
-    hmm = settings["parameters"].pop("hmm")
-    classifier = ClassSpecificClassifier(
-        **settings["parameters"], hmm=hmm and MultiResolutionHMM(**hmm)
-    )
-    classifier.classes_, classifier.method_ = np.array(settings["classes"]), settings["method"]
-    classifier.class_prior_ = prior = np.array(settings["class_prior"])
-    classifier.models_ = [
-        _class_model(arrays, index, pairs, classifier.method_)
-        for index, pairs in enumerate(settings["resolutions"])
-    ]
-    if not classifier.classes_.shape == prior.shape == (len(classifier.models_),):
-        raise ValueError("its classes, priors and densities differ in number")
-    rate = settings["sample_rate"]
-    return SavedModel(classifier, rate and float(rate), settings["scaling"])
+    kind, parameters = _KINDS[settings["kind"]], settings["parameters"]
+    if parameters.get("hmm"):
+        parameters["hmm"] = MultiResolutionHMM(**parameters["hmm"])
+    model = kind(**parameters)
+    vars(model).update({f"{name}_": settings[name] for name in _SMALL[kind]})
+    model.front_end_ = FrontEnd(**settings["front_end"])
+    if kind is not NoveltyDetector:
+        model.classes_, model.class_prior_ = (
+            np.array(settings[n]) for n in ("classes", "class_prior")
+        )
+        classes = len(settings.get("resolutions", model.classes_))
+        if not model.classes_.shape == model.class_prior_.shape == (classes,):
+            raise ValueError("its classes, priors and densities differ in number")
+
+    if kind is ClassSpecificClassifier:
+        model.models_ = [
+            _class_model(arrays, index, pairs, model.method_)
+            for index, pairs in enumerate(settings["resolutions"])
+        ]
+    else:
+        row = (sum(model.groups_.values()),)
+        shapes = (len(arrays["neighbourhood/references"]), *row), row
+        model.neighbourhood_ = _part(arrays, "neighbourhood", Neighbourhood, *shapes)
+    if kind is SignalClassifier:
+        count = len(arrays["head/points"])
+        model.head_ = _part(arrays, "head", KernelHead, *[row] * 3, (count, *row), (count, classes))
+    if kind is NoveltyDetector:
+        model.usual_ = _part(arrays, "usual", UsualDistances, *[(len(model.groups_),)] * 2)
+    rate = model.front_end_.sample_rate
+    return SavedModel(model, rate and float(rate), model.front_end_.scaling)
+
+
+def _part(arrays: Mapping[str, np.ndarray], place: str, kind: Any, *shapes: tuple[int, ...]) -> Any:
+    names = [f"{place}/{name}" for name in kind._fields]
+    found = kind(*(arrays[name] for name in names))
+    for name, values, shape in zip(names, found, shapes, strict=True):
+        if values.shape != shape:
+            raise ValueError(f"{name} has the shape {values.shape}, not {shape}")
+        # A log-probability may be minus infinity.
+        if values.dtype.kind != "f" or not (values < np.inf).all():
+            raise ValueError(f"{name} does not hold finite real numbers")
+    return found
 
 
 def _class_model(
     arrays: Mapping[str, np.ndarray], index: int, pairs: list[list[Any]], method: str
 ) -> SignalModel:
-    def part(kind: Any, place: int | str, *shapes: tuple[int, ...]) -> Any:
-        names = [f"{index}/{place}/{name}" for name in kind._fields]
-        found = kind(*(arrays[name] for name in names))
-        for name, values, shape in zip(names, found, shapes, strict=True):
-            if values.shape != shape:
-                raise ValueError(f"{name} has the shape {values.shape}, not {shape}")
-            # A log-probability may be minus infinity.
-            if values.dtype.kind != "f" or not (values < np.inf).all():
-                raise ValueError(f"{name} does not hold finite real numbers")
-        return found
-
     resolutions = tuple(Resolution(*pair) for pair in pairs)
     check_resolutions(resolutions, method)
     states = arrays[f"{index}/transitions/start"].size
-    transitions = part(
-        Transitions, "transitions", (states,), (states, states), (states, len(pairs))
-    )
+    shapes = (states,), (states, states), (states, len(pairs))
+    transitions = _part(arrays, f"{index}/transitions", Transitions, *shapes)
     mixtures = []
     for place, (_, order) in enumerate(resolutions):
         shares = states, arrays[f"{index}/{place}/log_shares"].size // states
         size = order + 1
-        mixtures.append(part(Mixture, place, shares, (*shares, size), (*shares, size, size)))
+        sizes = shares, (*shares, size), (*shares, size, size)
+        mixtures.append(_part(arrays, f"{index}/{place}", Mixture, *sizes))
         np.linalg.cholesky(mixtures[-1].covariances)  # It raises unless they are covariances.
     return SignalModel(resolutions, transitions, tuple(mixtures))

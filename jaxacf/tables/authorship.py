@@ -10,7 +10,7 @@ from zipfile import ZipFile
 SWEEP_KEY = "jaxacf_sweep"  # in the metadata of a sweep's Parquet table
 
 _HEADERS = {
-    "classify": rb'^"source","label","probability","log_likelihood_',
+    "classify": rb'^"source".*"label","(probability","(log_like|probability_)|score","threshold")',
     "fit": rb'^source,series,column,start,.*,status,"settings"\n',
     "segment": rb'^"start","end","state"(,"start_seconds","end_seconds")?\n',
     "sweep": rb',"status","error","cell"[,\n]',
@@ -43,8 +43,9 @@ def _of_csv(path: Path) -> str | None:
 def _of_npz(path: Path) -> str | None:
     with ZipFile(path) as archive:
         names = set(archive.namelist())
-    marks = {"train": "0/0/means.npy", "fit": f"{_FIT_COLUMN}.npy"}
-    return next((name for name, mark in marks.items() if {"settings.npy", mark} <= names), None)
+    marks = {"0/0/means": "train", "neighbourhood/scales": "train", _FIT_COLUMN: "fit"}
+    found = (name for mark, name in marks.items() if {"settings.npy", f"{mark}.npy"} <= names)
+    return next(found, None)
 
 
 def _of_parquet(path: Path) -> str | None:
