@@ -13,6 +13,7 @@ from jaxacf.cli.demo import demo
 from jaxacf.cli.device import share_the_card
 from jaxacf.cli.extract import extract
 from jaxacf.cli.fit import fit
+from jaxacf.cli.plot import plot
 from jaxacf.cli.segment import segment
 from jaxacf.cli.stopping import stopping_on_signals
 from jaxacf.cli.sweep import configs, sweep
@@ -21,6 +22,7 @@ from jaxacf.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(extract)
+app.command()(plot)
 app.command()(fit)
 app.command()(crlb)
 app.command()(synth)

@@ -28,28 +28,22 @@ def demo(
     """Make a speech-like signal, extract its features and save a picture of them."""
     # Its few hundred segments are not worth a GPU's start.
     with plain_errors(), computing_on(device, rows=1):
-        from matplotlib.backend_bases import FigureCanvasBase
-
-        from jaxacf.batch.extraction import extract
         from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
-        from jaxacf.plots.signals import feature_figure
-        from jaxacf.tables.authorship import signature
-        from jaxacf.tables.destination import check_destination, check_side_output, replacing
+        from jaxacf.plots.files import check_picture, save_picture
+        from jaxacf.plots.overview import Choices, overview_of
+        from jaxacf.plots.signals import overview_figure
+        from jaxacf.signals.reading import check_reading
 
-        if output:
-            check_destination(output, [])
-        else:
-            check_side_output(output := Path(_PICTURE), [], "demo")
-        kind = output.suffix.lower().removeprefix(".") or "png"
-        if kind not in FigureCanvasBase.get_supported_filetypes():
-            raise ValueError(f"{output} must end in .png, .pdf, .svg or another kind of picture")
+        picture = output or Path(_PICTURE)
+        check_picture(picture, [], "demo", named=bool(output))
         cache_compilations()
         signal = speech_like(2 * SAMPLE_RATE, seed=0)
-        table = extract(signal, length=256, order=12, hop=64, sample_rate=SAMPLE_RATE)
-        signed = signature("demo") if kind == "png" else None
-        with replacing(output) as partial:
-            feature_figure(signal, table).savefig(partial, format=kind, dpi=130, metadata=signed)
-    ok = (table["status"] == "ok").sum()
-    say(f"Extracted {table.num_rows} segments of a synthetic signal, {ok} of them ok")
-    say(f"Saved {output}")
-    say("For your own files: jaxacf extract FOLDER -o features.parquet --length 256 --order 12")
+        found = overview_of(signal, Choices(256, 12), check_reading(sample_rate=SAMPLE_RATE))
+        save_picture(overview_figure(found, "linear"), picture, "demo")
+    ok = (found.status == "ok").sum()
+    say(f"Extracted {len(found.status)} segments of a synthetic signal, {ok} of them ok")
+    say(f"Saved {picture}")
+    say("For this picture of your own file: jaxacf plot FILE")
+    say(
+        "For a table of features: jaxacf extract FOLDER -o features.parquet --length 256 --order 12"
+    )

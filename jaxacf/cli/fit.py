@@ -91,10 +91,11 @@ def fit(
         cutting = Cutting(channel, length, hop, job.steps * bool(regressor), _MAX_SAMPLES // count)
         if output:
             format_of(output)
-        if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise ValueError(f"{plot} must end in .png, .pdf or .svg")
-        for path in filter(None, (output, plot)):
-            check_destination(path, inputs)
+            check_destination(output, inputs)
+        if plot:
+            from jaxacf.plots.files import check_picture
+
+            check_picture(plot, inputs, "fit")
         found = open_inputs(inputs, reading)
         for path in filter(None, (output, plot)):
             check_found_files(path, found.files, "fit")

@@ -15,8 +15,6 @@ import typer
 from jaxacf.batch.fitting import Job, Round, describe, outcome, table_rows
 from jaxacf.cli.console import FAILED, REFUSED, counted, say, say_lines, strict_json
 from jaxacf.estimation.text import resolved, table
-from jaxacf.tables.authorship import signature
-from jaxacf.tables.destination import replacing
 from jaxacf.tables.table import Columns
 
 _MOST_REPORTS = 10
@@ -71,12 +69,11 @@ class Report:
 
     def draw(self, path: Path) -> None:
         """Write the picture, if any series has estimates."""
+        from jaxacf.plots.files import save_picture
         from jaxacf.plots.fits import fit_figure
 
         if self.drawn:
-            figure, kind = fit_figure(self.drawn), path.suffix[1:].lower()
-            with replacing(path) as partial:
-                figure.savefig(partial, format=kind, dpi=130, metadata=signature("fit"))
+            save_picture(fit_figure(self.drawn), path, "fit")
 
     def finish(self) -> None:
         """Print it all, and exit with a failure unless every series has a confirmed fit."""

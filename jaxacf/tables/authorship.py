@@ -18,7 +18,10 @@ _HEADERS = {
 _FIT_COLUMN = "ljung_box_p_value"
 _LONGEST_HEADER = 2**16
 # as PNG, PDF and SVG store it
-_SIGNATURE = rb"(?:Creator\0|Creator \(|<cc:Agent>\s*<dc:title>)jaxacf (demo|fit|segment|sweep)"
+_SIGNATURE = (
+    rb"(?:Creator\0|Creator \(|<cc:Agent>\s*<dc:title>)"
+    rb"jaxacf (classify|demo|evaluate|fit|plot|segment|sweep)"
+)
 
 
 def signature(command: str) -> dict[str, str]:

@@ -161,7 +161,7 @@ def test_the_times_go_on_past_the_table(times):
         ("x.npy --hop 5", "needs --length"),
         ("x.npy --length 2000", "less than --length"),
         ("x.npy --length 10 --plot a.png", "up to 8 series"),
-        ("x.npy --plot a.jpg", "must end in .png"),
+        ("x.npy --plot a.doc", "must end in .png"),
         ("x.npy -o a.txt", "must end in .parquet"),
         ("x.npy --regressor price", "not a table"),
         ("shops.csv --by shop --regressor cost", "no column is named 'cost'"),
