@@ -39,7 +39,7 @@ def plot_confusion(counts: Int[ArrayLike, "classes classes"], classes: Sequence[
     if not (np.isfinite(matrix) & (matrix >= 0) & (matrix == matrix.round())).all():
         raise ValueError("counts must be whole numbers that are not negative")
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
-    names = [as_label(name, _LONGEST_NAME) for name in classes]
+    names = _labels(classes)
     side = float(np.clip(0.45 * size, 2.8, 13))  # inches
     cell, longest = 72 * side / size, max(map(len, names))
     font = min(10, 0.8 * cell)
@@ -116,6 +116,12 @@ def plot_timeline(
     return figure
 
 
+def _labels(names: Sequence[Any]) -> list[str]:
+    """Shortened, but less so if that would make two the same."""
+    short = [as_label(name, _LONGEST_NAME) for name in names]
+    return short if len({*short}) == len(short) else [as_label(n, 3 * _LONGEST_NAME) for n in names]
+
+
 def _columns(
     start: Float[np.ndarray, " windows"], end: Float[np.ndarray, " windows"]
 ) -> tuple[Int[np.ndarray, " columns"], Float[np.ndarray, "columns 2"]]:
@@ -174,7 +180,7 @@ def _class_figure(
         x, y = _steps(spans, lane[:, None])
         axes.fill_between(x, floor, floor - 0.9 * y, color=colour, linewidth=0)
         axes.axhline(floor, color="0.7", linewidth=0.5)
-    axes.set_yticks(np.arange(len(names)) + 0.55, [as_label(n, _LONGEST_NAME) for n in names])
+    axes.set_yticks(np.arange(len(names)) + 0.55, _labels(names))
     axes.tick_params(axis="y", length=0)
     axes.set(title="Probability, from 0 to 1 in each lane", ylim=(len(names), 0))
     return figure
@@ -196,12 +202,14 @@ def _novelty_figure(
     limits = np.c_[np.fmin.reduceat(finite, firsts), np.fmax.reduceat(finite, firsts)]
     _set_score_axis(axes, scores[np.isfinite(scores)], threshold)
     # Among many windows nearly every column has a false alarm, so the shade follows their share.
-    share = _means(scores < threshold, firsts)
+    share = _means(novel := scores < threshold, firsts)
     _paint(axes, spans[share > 0], [to_rgba("C3", 0.05 + 0.25 * s) for s in share[share > 0]])
     axes.plot(*_steps(spans, limits), linewidth=1.2 if len(firsts) == len(scores) else 0.7)
     keys = [
         axes.axhline(threshold, color="black", ls="--", lw=1, label=f"threshold, {threshold:.4g}"),
-        Patch(facecolor="C3", alpha=0.3, label=f"below it: {(scores < threshold).sum():,} windows"),
+        Patch(
+            facecolor="C3", alpha=0.3, label=f"windows below it: {novel.sum():,} of {len(novel):,}"
+        ),
     ]
     if (silent := _means(np.isneginf(scores), firsts) > 0).any():
         style: Any = {"transform": axes.get_xaxis_transform(), "label": "off the scale (-∞)"}

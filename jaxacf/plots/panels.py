@@ -57,7 +57,7 @@ def draw_spectrogram(
     """Spectra from zero to half the rate, of segments of this length. NaN is left grey."""
     top, unit = decibels.shape[1] - 1, rate or 1
     lowest = min(max(2 * top // length, 1), top // 2)  # the bin of one cycle a segment
-    logarithmic = scale == "log" or (scale == "auto" and _power_lies_low(decibels, lowest))
+    logarithmic = scale == "log" or (scale == "auto" and _power_lies_low(decibels, lowest, unit))
     spaced = np.geomspace(lowest, top, _ROWS) if logarithmic else np.linspace(0, top, _ROWS)
     firsts = np.unique(spaced.round().astype(int))
     rows = np.maximum.reduceat(decibels, firsts, axis=1).T  # so that no narrow peak is lost
@@ -82,8 +82,10 @@ def draw_spectrogram(
     )
 
 
-def _power_lies_low(decibels: Float[np.ndarray, "columns frequencies"], lowest: int) -> bool:
-    """Whether a linear axis would squeeze the power into its bottom tenth.
+def _power_lies_low(
+    decibels: Float[np.ndarray, "columns frequencies"], lowest: int, rate: float
+) -> bool:
+    """Whether a linear axis would squeeze the power against its foot.
 
     That is judged by the power's geometric mean frequency, in the median of the louder columns.
     """
@@ -94,7 +96,9 @@ def _power_lies_low(decibels: Float[np.ndarray, "columns frequencies"], lowest: 
         return False
     loud = usable & (peaks >= np.percentile(peaks[usable], 95) - 30)
     power = 10 ** ((decibels[loud, lowest:] - peaks[loud, None]) / 10)
-    return np.median(power @ np.log(bins / bins[-1]) / power.sum(axis=1)) < math.log(0.1)
+    # At the rates of speech, its power lies low but its formants fill the band.
+    limit = 1 / 25 if 8000 <= rate <= 16000 else 1 / 7
+    return np.median(power @ np.log(bins / bins[-1]) / power.sum(axis=1)) < math.log(limit)
 
 
 def as_label(name: Any, most: int) -> str:
