@@ -29,8 +29,9 @@ def demo(
     # Its few hundred segments are not worth a GPU's start.
     with plain_errors(), computing_on(device, rows=1):
         from jaxacf.experiments.signals import SAMPLE_RATE, speech_like
+        from jaxacf.plots.choices import Choices
         from jaxacf.plots.files import check_picture, save_picture
-        from jaxacf.plots.overview import Choices, overview_of
+        from jaxacf.plots.overview import overview_of
         from jaxacf.plots.signals import overview_figure
         from jaxacf.signals.reading import check_reading
 

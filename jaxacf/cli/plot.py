@@ -55,8 +55,9 @@ def plot(
     """Draw a signal or a feature table: its waveform or level, AR spectrogram and log J."""
     # A picture's thousand segments are not worth a GPU's start.
     with plain_errors(), computing_on(device, rows=1):
+        from jaxacf.plots.choices import Choices
         from jaxacf.plots.files import check_picture, save_picture
-        from jaxacf.plots.overview import Choices, overview_of
+        from jaxacf.plots.overview import overview_of
         from jaxacf.plots.panels import check_frequency_scale
         from jaxacf.plots.signals import overview_figure
 

@@ -56,7 +56,7 @@ def plot_confusion(counts: Int[ArrayLike, "classes classes"], classes: Sequence[
     axes.set_xticks(range(size), names, size=font, rotation=0 if level else 90)
     axes.set_yticks(range(len(matrix)), names[: len(matrix)], size=font)
     axes.set(xlabel="Predicted class", ylabel="True class")
-    for row, column in np.argwhere(matrix):
+    for row, column in np.argwhere(matrix).tolist():
         text = str(int(matrix[row, column]))
         if (fitting := min(font, 0.9 * cell / (_LETTER * len(text)))) >= _SMALLEST_FONT:
             colour = "white" if shares[row, column] > 0.36 else "black"

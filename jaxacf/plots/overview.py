@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,36 +13,23 @@ from jaxtyping import Float
 from jaxacf.batch.extraction import extract
 from jaxacf.batch.settings import check_settings
 from jaxacf.numerics.arguments import whole_number
+from jaxacf.plots.choices import Choices, choose_channel, choose_source, choose_span
 from jaxacf.plots.columns import COLUMNS, Envelope, choose_length, loudest, places, scan
 from jaxacf.plots.panels import clock_rate
-from jaxacf.runtime.devices import in_float64
-from jaxacf.series.log_area import acf_to_lar, ar_to_reflection, reflection_to_ar, reflection_to_lar
-from jaxacf.series.segmentation import periodic_window
+from jaxacf.plots.spectra import DECIBELS, ar_spectra, log_area_ratios
 from jaxacf.signals.inputs import check_rates, open_inputs
 from jaxacf.signals.reading import Reading, check_reading
 from jaxacf.signals.series import description, sources_in
-from jaxacf.signals.sources import FEATURE_TABLE, Source, cause_of, first_few, path_text
-from jaxacf.tables.storage import holds_features, read_features
-from jaxacf.tables.table import INDEX_NAME, FeatureTable
+from jaxacf.signals.sources import FEATURE_TABLE, Source, cause_of, path_text, same_rate
+from jaxacf.tables.index import Index, read_index
+from jaxacf.tables.storage import holds_features, read_features, read_part
+from jaxacf.tables.table import INDEX_NAME, FeatureTable, concatenate
 
 Progress = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
 Line = Float[np.ndarray, "2 points"]  # positions in samples, and values
 
-_DECIBELS = 10 / math.log(10)  # in a nat of power
 _FLOOR = 1e-4  # Noise 80 dB down fills the empty bands of tones and lossy audio.
 _FEWEST_SAMPLES = 8
-_SPECTRUM_POINTS = 4096
-
-
-class Choices(NamedTuple):
-    """What the user asked for; `jaxacf.plot_features` describes each."""
-
-    length: int | None = None
-    order: int | None = None
-    channel: int | None = None
-    name: str | None = None
-    start: float | None = None
-    end: float | None = None
 
 
 class Overview(NamedTuple):
@@ -83,17 +69,19 @@ def overview_of(
     except (OSError, ValueError) as error:
         if FEATURE_TABLE not in str(error):  # The tables' reader knows what is wrong with one.
             raise ValueError(f"could not draw {path_text(path)}: {cause_of(error)}") from None
+    if path.is_dir() and (index := read_index(path)).parts and index.sources:
+        return _of_dataset(path, index, choices, reading, progress)
     return _of_table(read_features(path), choices, reading)
 
 
 def _of_signal(
     sources: list[Source], choices: Choices, reading: Reading, progress: Progress
 ) -> Overview:
-    source = sources[_choose_source([source.name for source in sources], choices.name)]
+    source = sources[choose_source([source.name for source in sources], choices.name)]
     check_rates([source], reading)
-    channel = _choose_channel(range(source.channels), choices.channel)
+    channel = choose_channel(range(source.channels), choices.channel)
     rate = clock_rate(source.sample_rate)
-    span = _span(range(source.samples), rate, choices)
+    span = choose_span(range(source.samples), rate, choices)
     length, order = _resolution(len(span), rate, choices, reading)
     with progress(len(span), "Samples") as advance:
         waveform, edges, centres, segments = scan(source, channel, span, length, advance)
@@ -115,7 +103,7 @@ def _of_signal(
         status=plain["status"],
         waveform=waveform,
         level=None,
-        decibels=_spectra(_log_area_ratios(tapered, slice(None)), plain["status"]),
+        decibels=ar_spectra(np.asarray(log_area_ratios(tapered, slice(None))), plain["status"]),
         log_j=np.array([centres, plain["log_j"]]),
     )
 
@@ -125,12 +113,12 @@ def _resolution(
 ) -> tuple[int, int]:
     """The length and the order. Either follows from the other, where only one is given."""
     length, order = choices.length, choices.order
+    if samples < (needed := max(length or 0, _FEWEST_SAMPLES)):
+        raise ValueError(f"the picture needs {needed:,} samples, and there are only {samples:,}")
     if length is None:
         wanted = 4 * whole_number(order or 0, "order", minimum=0)
         length = max(choose_length(samples, rate), min(wanted, samples))
     length = whole_number(length, "length", minimum=2)
-    if samples < (needed := max(length, _FEWEST_SAMPLES)):
-        raise ValueError(f"the picture needs {needed:,} samples, and there are only {samples:,}")
     order = min(math.isqrt(length), 32) if order is None else order
     # What `extract` would refuse is refused before the file is read.
     plain: Any = dict.fromkeys(["hop", "window", "columns", "correction", "remove_dc"])
@@ -140,6 +128,22 @@ def _resolution(
     return length, order
 
 
+def _of_dataset(
+    folder: Path, index: Index, choices: Choices, reading: Reading, progress: Progress
+) -> Overview:
+    """A dataset can be far larger than memory, so only one source's rows are kept."""
+    names = [name for name, origin in index.sources.items() if origin.rows]
+    name, parts, kept = names[choose_source(names, choices.name)], index.parts or [], []
+    with progress(len(parts), "Parts") as advance:
+        for part in parts:
+            rows = read_part(folder / part, index.settings)
+            own = rows["source"] == name
+            kept.append({column: values[own] for column, values in rows.items()})
+            advance(1)
+    table = FeatureTable(concatenate(kept), index.settings)
+    return _of_table(table, choices, reading)._replace(sources=len(names))
+
+
 def _of_table(table: FeatureTable, choices: Choices, reading: Reading) -> Overview:
     length, order, hop = (table.settings[name] for name in ("length", "order", "hop"))
     if choices.length not in (None, length) or choices.order not in (None, order):
@@ -147,17 +151,20 @@ def _of_table(table: FeatureTable, choices: Choices, reading: Reading) -> Overvi
             f"the table was made at length {length} and order {order}; "
             "for others, draw the signal itself"
         )
-    if replace(reading, sample_rate=None) != check_reading(sample_rate=None):
-        raise ValueError("of the options that read signals, a feature table takes only the rate")
+    if reading != check_reading(sample_rate=reading.given_rate):
+        raise ValueError("of the options that read signals, a feature table takes only a rate")
     names = list(dict.fromkeys(table["source"].tolist()))
-    name = names[_choose_source(names, choices.name)]
+    name = names[choose_source(names, choices.name)]
     own = table["source"] == name
     channels = np.unique(table["channel"][own]).tolist()
-    channel = _choose_channel(channels, choices.channel)
+    channel = choose_channel(channels, choices.channel)
     (rows,) = np.nonzero(own & (table["channel"] == channel))
-    rate = clock_rate(table["sample_rate"][rows[0]]) or clock_rate(reading.given_rate)
+    stated, given = table["sample_rate"][rows[0]], reading.given_rate
+    if given and stated > 0 and not same_rate(stated, given):
+        raise ValueError(f"the table's rows are at {stated:g} Hz, not {given:g} Hz")
+    rate = clock_rate(given or stated)
     starts = table["start"][rows]
-    span = _span(range(starts.min(), starts.max() + length), rate, choices)
+    span = choose_span(range(starts.min(), starts.max() + length), rate, choices)
     rows = rows[(span.start < starts + length) & (starts < span.stop)]
     if not rows.size:
         raise ValueError("the table has no segment in that range of time")
@@ -171,7 +178,7 @@ def _of_table(table: FeatureTable, choices: Choices, reading: Reading) -> Overvi
         at, drawn = envelope.line()
         return np.array([span.start + at * hop + length / 2, drawn])
 
-    lar = _log_area_ratios(table, rows)
+    lar = log_area_ratios(table, rows)
     log_j = next((table[key][rows] for key in ("log_j", "log_j_lar") if key in table), None)
     if lar is None and log_j is None:
         raise ValueError("the table has none of the columns acf, lar, ar, log_j and log_j_lar")
@@ -184,8 +191,8 @@ def _of_table(table: FeatureTable, choices: Choices, reading: Reading) -> Overvi
     if lar is not None:
         kept = np.full((len(status), order + 1), np.nan)
         kept[columns] = lar[chosen]
-        decibels = _spectra(kept, status)
-        level = line(_DECIBELS * lar[:, 0]) if {"lar", "acf", "noise_variance"} & {*table} else None
+        decibels = ar_spectra(kept, status)
+        level = line(DECIBELS * lar[:, 0]) if {"lar", "acf", "noise_variance"} & {*table} else None
     title = name + f", channel {channel}" * (channels != [0])
     edges = places(span, len(status), length, hop, share)[0]
     return Overview(
@@ -195,76 +202,3 @@ def _of_table(table: FeatureTable, choices: Choices, reading: Reading) -> Overvi
         decibels=decibels,
         log_j=None if log_j is None else line(log_j),
     )
-
-
-@in_float64()
-@np.errstate(all="ignore")
-def _log_area_ratios(table: FeatureTable, rows: Any) -> Any:
-    """From whichever columns the table has, with the level that the window took off put back."""
-    if "lar" in table:
-        lar = table["lar"][rows].copy()
-    elif "acf" in table:
-        lar = np.array(acf_to_lar(table["acf"][rows]).lar)
-    elif "ar" in table and table.settings["order"]:
-        reflection = np.asarray(ar_to_reflection(table["ar"][rows]))
-        power = np.ones(len(reflection))
-        if "noise_variance" in table:
-            power = table["noise_variance"][rows] / (1 - reflection**2).prod(axis=1)
-        lar = np.array(reflection_to_lar(np.c_[power, reflection]).lar)
-    else:
-        return None
-    window = periodic_window(table.settings["window"], table.settings["length"])
-    lar[:, 0] -= np.log(np.mean(window**2))
-    return lar
-
-
-@in_float64()
-@np.errstate(all="ignore")
-def _spectra(
-    lar: Float[np.ndarray, "columns lags"], status: np.ndarray
-) -> Float[np.ndarray, "columns frequencies"]:
-    """The AR spectra in decibels, which no units can overflow. Silence is -inf."""
-    reflection = -np.tanh(lar[:, 1:] / 2)
-    ar = np.asarray(reflection_to_ar(reflection)) if reflection.size else reflection
-    points = max(_SPECTRUM_POINTS, 2 * lar.shape[1])
-    gain = abs(np.fft.rfft(np.c_[np.ones(len(ar)), -ar], points))
-    log_variance = lar[:, :1] + np.log1p(-(reflection**2)).sum(axis=1, keepdims=True)
-    decibels = _DECIBELS * (log_variance - 2 * np.log(gain))
-    decibels[status == "silent"] = -np.inf
-    return decibels
-
-
-def _choose_source(names: list[str], wanted: str | None) -> int:
-    """The first, or the one with this name, file name or series."""
-    if not names:
-        raise ValueError("there is nothing to draw")
-    if wanted is None or wanted in names:
-        return names.index(wanted or names[0])
-    found = [name for name in names if name.endswith((f"{os.sep}{wanted}", f"[{wanted}]"))]
-    if len(found) != 1:
-        raise ValueError(
-            f"{'several sources are' if found else 'no source is'} named {wanted!r}; "
-            f"choose from {first_few(found or names, 5)}"
-        )
-    return names.index(found[0])
-
-
-def _choose_channel(channels: Sequence[int], wanted: int | None) -> int:
-    if wanted not in (None, *channels):
-        listed = first_few(list(map(str, channels)), 8)
-        raise ValueError(f"there is no channel {wanted}; choose from {listed}")
-    return channels[0] if wanted is None else wanted
-
-
-def _span(whole: range, rate: float | None, choices: Choices) -> range:
-    """The samples from the start to the end that were asked for."""
-    unit = rate or 1
-    start = whole.start if choices.start is None else choices.start * unit
-    end = whole.stop if choices.end is None else choices.end * unit
-    first, stop = np.clip([start, end], whole.start, whole.stop).round()
-    if not first < stop:
-        raise ValueError(
-            f"there is nothing between the start and the end; the signal runs from "
-            f"{whole.start / unit:.8g} to {whole.stop / unit:.8g} {'seconds' if rate else 'samples'}"
-        )
-    return range(int(first), int(stop))

@@ -62,7 +62,7 @@ def draw_spectrogram(
     firsts = np.unique(spaced.round().astype(int))
     rows = np.maximum.reduceat(decibels, firsts, axis=1).T  # so that no narrow peak is lost
     finite = rows[np.isfinite(rows)]
-    low, high = np.percentile(finite, [1, 99.99]) if finite.size else (-_RANGE_DB, 0)
+    low, high = np.percentile(finite, [5, 99.99]) if finite.size else (-_RANGE_DB, 0)
     low = np.clip(low, high - _RANGE_DB, high - 20)
     frequencies = (np.r_[firsts, top + 1] - 0.5) * unit / (2 * top)
     shown = np.clip(rows, low, high)

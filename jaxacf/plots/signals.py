@@ -7,8 +7,9 @@ from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxacf.plots.choices import Choices
 from jaxacf.plots.columns import COLUMNS, choose_length, runs, scan
-from jaxacf.plots.overview import Choices, Overview, overview_of
+from jaxacf.plots.overview import Overview, overview_of
 from jaxacf.plots.panels import (
     COLOURS,
     GREY,
