@@ -63,9 +63,9 @@ def plot_features(
     Returns:
         A Matplotlib figure, which pyplot does not know of. Write it with its `savefig`.
 
-    >>> figure = jaxacf.plot_features(np.sin(np.arange(1000) ** 2 / 700), sample_rate=200)
+    >>> figure = jaxacf.plot_features(np.sin(np.arange(4000) ** 2 / 3000), sample_rate=200)
     >>> [axes.get_title() for axes in figure.axes[:3]]
-    ['Signal', 'AR(11) spectrogram', 'log J of 128-sample segments']
+    ['Signal', 'AR(16) spectrogram', 'log J of 256-sample segments']
     """
     check_frequency_scale(frequency_scale)
     choices = Choices(length, order, channel, name, start, end)
