@@ -43,7 +43,9 @@ def test_a_signal_gives_its_spectrum_and_log_j(random):
     x = lfilter([1], [1, -0.6], random.normal(0, 10, 10_000))
     found = overview(x + 1e6, **SMALL)
     gain = abs(np.fft.rfft([1, -0.6], 2 * found.decibels.shape[1] - 2))
-    assert_allclose(found.decibels.mean(axis=0), 20 - 20 * np.log10(gain), atol=1.5)
+    power = np.mean(10 ** (found.decibels / 10), axis=0)
+    # Removing a short segment's mean takes some of the power near zero frequency.
+    assert_allclose(power, 100 / gain**2, rtol=0.2)
     assert_allclose(found.log_j[1, 0], jaxacf.project(x[:64] - x[:64].mean(), 2).log_j, atol=0.05)
 
 
