@@ -1,7 +1,7 @@
 """The features of signals at several resolutions, all over the same samples."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,10 @@ from jaxacf.models.recordings import one_a_row
 from jaxacf.numerics.arguments import order_below, whole_number
 from jaxacf.numerics.foreign import plain_series
 from jaxacf.projection.methods import check_method
+
+_BATCH_SAMPLES = 2**21
+_ROWS_AT_ONCE = 2**14
+_EXCERPTS = 128
 
 
 class Resolution(NamedTuple):
@@ -28,6 +32,7 @@ class Frames(NamedTuple):
     base: int
     owners: Int[np.ndarray, " time"]  # which signal
     bounds: Int[np.ndarray, "time 2"]  # the first sample in that signal, and one past the last
+    log_energies: Float[np.ndarray, " time"]  # of the sum of its squared samples
     # log J and then the log area ratios of the segment that ends here, or NaN if there is none.
     features: dict[Resolution, Float[np.ndarray, "time _columns"]]
 
@@ -36,10 +41,29 @@ class Frames(NamedTuple):
         """Which rows are the last of their signals."""
         return np.diff(self.owners, append=-1) != 0
 
+    @property
+    def complete(self) -> bool:
+        """Whether there is a segment at every resolution."""
+        return all(np.isfinite(values[:, 0]).any() for values in self.features.values())
+
     def select(self, rows: Bool[np.ndarray, " time"]) -> "Frames":
-        """Only these rows."""
-        features = {resolution: values[rows] for resolution, values in self.features.items()}
-        return Frames(self.base, self.owners[rows], self.bounds[rows], features)
+        """Only these rows, without the segments that reach into another row or signal."""
+        index, owners = np.flatnonzero(rows), self.owners[rows]
+        first = (np.diff(owners, prepend=-1) != 0) | (np.diff(index, prepend=-2) != 1)
+        reach = (index - np.maximum.accumulate(index * first) + 1) * self.base
+        features = {
+            each: np.where(reach[:, None] < each.length, np.nan, values[rows])
+            for each, values in self.features.items()
+        }
+        return Frames(self.base, owners, self.bounds[rows], self.log_energies[rows], features)
+
+    def spread_sample(self, most_rows: int) -> "Frames":
+        """At most so many rows, as evenly spread excerpts that each count as a signal."""
+        if (count := len(self.owners)) <= most_rows:
+            return self
+        excerpt, place = np.divmod(np.arange(count), count / _EXCERPTS)
+        owners = self.owners + excerpt.astype(int)
+        return self._replace(owners=owners).select(place < most_rows // _EXCERPTS)
 
 
 def check_resolutions(pairs: Iterable[tuple[int, int]], method: str) -> list[Resolution]:
@@ -74,11 +98,13 @@ def make_frames(
     signals: Sequence[Float[np.ndarray, " samples"]],
     models: Sequence[Sequence[Resolution]],
     method: str,
+    advance: Callable[[int], None] = lambda _samples: None,
 ) -> Frames:
     """Frames that every one of these models can score in full.
 
     Digital silence and gaps are cut out. What is left is used in blocks that each model's shortest
-    length divides, and a block is dropped if one of those lengths is flagged in it.
+    length divides, and a block is dropped if one of those lengths is flagged in it. `advance` is
+    told of the samples that are done, at each resolution in turn.
     """
     shortest = {min(model) for model in models}
     base = math.gcd(*(resolution.length for resolution in shortest))
@@ -95,27 +121,70 @@ def make_frames(
     hops: dict[Resolution, int] = {}
     for model in models:
         hops |= {each: math.gcd(hops.get(each, 0), min(model).length) for each in model}
-    features = {each: _features(samples, each, hop, base, method) for each, hop in hops.items()}
+    features = {
+        each: _features(samples, each, hop, base, method, advance) for each, hop in hops.items()
+    }
 
     usable = np.ones(len(samples) // block, bool)
     for each in shortest:
         log_j = features[each][each.length // base - 1 :: each.length // base, 0]
         usable &= np.isfinite(log_j).reshape(-1, block // each.length).all(axis=1)
     rows = np.repeat(usable, block // base)
-    stretch = np.cumsum((np.diff(owners, prepend=0) != 0) | ~rows | ~np.roll(rows, 1))
-    for each, values in features.items():
-        values[np.roll(stretch, each.length // base - 1) != stretch] = np.nan
-    return Frames(base, owners, bounds + np.array([0, 1]), features).select(rows)
+    with np.errstate(divide="ignore"):  # Squares in extreme units would overflow.
+        log_energies = 2 * np.log(np.hypot.reduce(abs(samples.reshape(-1, base)), axis=1))
+    return Frames(base, owners, bounds + np.array([0, 1]), log_energies, features).select(rows)
+
+
+def in_batches(
+    signals: Iterable[Float[np.ndarray, " samples"]],
+) -> Iterator[list[Float[np.ndarray, " samples"]]]:
+    """One or more lists of a few million samples, so that the rest need not be read yet."""
+    batch, size = list[np.ndarray](), 0
+    for signal in signals:
+        if size >= _BATCH_SAMPLES:
+            yield batch
+            batch, size = [], 0
+        batch.append(signal)
+        size += len(signal)
+    yield batch
+
+
+def gather_frames(
+    signals: Iterable[Float[np.ndarray, " samples"]],
+    models: Sequence[Sequence[Resolution]],
+    method: str,
+) -> Frames:
+    """`make_frames`, holding the samples of only one batch at a time."""
+    parts, done = [], 0
+    for batch in in_batches(signals):
+        frames = make_frames(batch, models, method)
+        parts.append(frames._replace(owners=frames.owners + done))
+        done += len(batch)
+    return Frames(
+        frames.base,
+        np.concatenate([part.owners for part in parts]),
+        np.concatenate([part.bounds for part in parts]),
+        np.concatenate([part.log_energies for part in parts]),
+        {r: np.concatenate([part.features.pop(r) for part in parts]) for r in [*frames.features]},
+    )
 
 
 def _features(
-    samples: Float[np.ndarray, " samples"], resolution: Resolution, hop: int, base: int, method: str
+    samples: Float[np.ndarray, " samples"],
+    resolution: Resolution,
+    hop: int,
+    base: int,
+    method: str,
+    advance: Callable[[int], None],
 ) -> Float[np.ndarray, "time columns"]:
-    length, order = resolution
+    (length, order), step = resolution, hop * _ROWS_AT_ONCE
     values = np.full((len(samples) // base, order + 2), np.nan)
-    if len(samples) >= length:
+    for first in range(0, len(samples) - length + 1, step):
+        part = samples[first : first + step + length - hop]
         table = extract(
-            samples, length=length, order=order, hop=hop, method=method, columns="lar,log_j_lar"
+            part, length=length, order=order, hop=hop, method=method, columns="lar,log_j_lar"
         )
-        values[(table["start"] + length) // base - 1] = np.c_[table["log_j_lar"], table["lar"]]
+        last_rows = (first + table["start"] + length) // base - 1
+        values[last_rows] = np.c_[table["log_j_lar"], table["lar"]]
+        advance(min(step, len(part)))
     return values

@@ -1,27 +1,25 @@
 """The multi-resolution HMM as a scikit-learn estimator."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from jaxacf.models.frames import Frames, Resolution, check_resolutions, check_signals, make_frames
-from jaxacf.models.signal_model import SignalModel, log_likelihoods, state_shares
+from jaxacf.models.estimator import seed_of
+from jaxacf.models.frames import Frames, Resolution, check_resolutions, check_signals, gather_frames
+from jaxacf.models.front_end import sounding
+from jaxacf.models.signal_model import score_signals, state_shares
+from jaxacf.models.stretches import Segmentation, find_stretches
 from jaxacf.models.training import fit_hmm
 from jaxacf.numerics.arguments import whole_number
 
 
-class Segmentation(NamedTuple):
-    """Stretches of one state. Digital silence and gaps lie in none."""
-
-    start: Int[np.ndarray, " stretches"]
-    end: Int[np.ndarray, " stretches"]  # one past the last sample
-    state: Int[np.ndarray, " stretches"]
-
-
+@dataclass(eq=False, repr=False)
 class MultiResolutionHMM(BaseEstimator):
     """Hidden states that each emit segments of several lengths. This needs no JAX set-up.
 
@@ -34,31 +32,27 @@ class MultiResolutionHMM(BaseEstimator):
         ordered: Start with the states in order along each signal, as for words. Otherwise they
             start as clusters of similar segments.
         steps: The most Baum-Welch steps.
-        random_state: An integer seed.
+        random_state: An integer, None, or a NumPy generator.
 
     Attributes:
         history_: The training log-likelihood before each step, which never falls.
     """
 
-    def __init__(
-        self,
-        states: int = 3,
-        lengths: Sequence[int] = (64, 128, 256),
-        orders: int | Sequence[int] = 8,
-        components: int = 1,
-        method: str = "ml",
-        ordered: bool = False,
-        steps: int = 20,
-        random_state: int = 0,
-    ) -> None:
-        self.states = states
-        self.lengths = lengths
-        self.orders = orders
-        self.components = components
-        self.method = method
-        self.ordered = ordered
-        self.steps = steps
-        self.random_state = random_state
+    states: int = 3
+    lengths: Sequence[int] = (64, 128, 256)
+    orders: int | Sequence[int] = 8
+    components: int = 1
+    method: str = "ml"
+    ordered: bool = False
+    steps: int = 20
+    random_state: Any = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        # The columns of X are samples and not features, so X is no table.
+        tags.input_tags.two_d_array, tags.input_tags.allow_nan = False, True
+        return tags
 
     def resolutions(self) -> tuple[Resolution, ...]:
         """The checked pairs of length and order."""
@@ -71,11 +65,10 @@ class MultiResolutionHMM(BaseEstimator):
             raise ValueError(f"each length must be a multiple of the shortest, not {self.lengths}")
         return tuple(resolutions)
 
-    def fit(self, signals: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None) -> Self:
         """Train on a list of signals, which may differ in length."""
-        return self.fit_frames(
-            make_frames(check_signals(signals), [self.resolutions()], self.method)
-        )
+        resolutions = self.resolutions()
+        return self.fit_frames(gather_frames(check_signals(X), [resolutions], self.method))
 
     def fit_frames(self, frames: Frames) -> Self:
         """Train on features that are already made."""
@@ -87,38 +80,34 @@ class MultiResolutionHMM(BaseEstimator):
             raise ValueError(
                 f"{len(frames.owners)} usable base segments are too few for {self.states} states"
             )
+        seed = seed_of(self.random_state)
         self.model_, self.history_ = fit_hmm(
-            frames, self.resolutions(), **counts, ordered=self.ordered, seed=self.random_state
+            frames, self.resolutions(), **counts, ordered=self.ordered, seed=seed
         )
         return self
 
-    def score_samples(self, signals: Any) -> Float[np.ndarray, " signals"]:
+    def score_samples(self, X: Any) -> Float[np.ndarray, " signals"]:
         """Each signal's log-likelihood, over its whole base segments."""
-        checked = check_signals(signals)
+        checked = check_signals(X)
         frames = self._frames(checked)
-        return log_likelihoods(self.model_, frames, len(checked))
+        return score_signals(self.model_, frames, len(checked)).log_likelihood
 
-    def score(self, signals: Any, y: None = None) -> float:
+    def score(self, X: Any, y: None = None) -> float:
         """The total log-likelihood."""
-        return float(self.score_samples(signals).sum())
+        return float(self.score_samples(X).sum())
 
     def posteriors(self, signal: Any) -> Float[np.ndarray, "base_segments states"]:
         """The probability of each state in each of one signal's usable base segments."""
         frames = self._frames(check_signals([signal]))
         return state_shares(self.model_, frames, best=False)
 
-    def segment(self, signal: Any) -> Segmentation:
-        """One signal's most likely segmentation."""
-        frames = self._frames(check_signals([signal]))
-        return best_segmentation(self.model_, frames)
+    def segment(self, signal: Any, min_duration: int = 0) -> Segmentation:
+        """One signal's most likely segmentation, or one with no stretch under so many samples."""
+        least = whole_number(min_duration, "min_duration", minimum=0)
+        (samples,) = check_signals([signal])
+        frames = self._frames([samples])
+        return find_stretches(self.model_, frames, sounding(samples), least)
 
     def _frames(self, signals: list[np.ndarray]) -> Frames:
         check_is_fitted(self)
-        return make_frames(signals, [self.model_.resolutions], self.method)
-
-
-def best_segmentation(model: SignalModel, frames: Frames) -> Segmentation:
-    """The best path through one signal's frames, with neighbours of one state joined."""
-    states, (starts, ends) = state_shares(model, frames, best=True).argmax(axis=1), frames.bounds.T
-    first = (np.diff(states, prepend=-1) != 0) | (starts != np.roll(ends, 1))
-    return Segmentation(starts[first], ends[np.roll(first, -1)], states[first])
+        return gather_frames(signals, [self.model_.resolutions], self.method)

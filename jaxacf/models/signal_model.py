@@ -2,13 +2,14 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
+from scipy.special import entr
 
 from jaxacf.estimation.mixture import Mixture
 from jaxacf.models.frames import Frames, Resolution
@@ -23,6 +24,15 @@ class SignalModel(NamedTuple):
     resolutions: tuple[Resolution, ...]
     transitions: Transitions
     mixtures: tuple[Mixture, ...]  # for each resolution, with the states on a first axis
+
+
+class Scores(NamedTuple):
+    """How well a model fits each signal."""
+
+    log_likelihood: Float[np.ndarray, " signals"]
+    # The mean log g of its segments, less that of the model's own draws. Unlike the likelihood, it
+    # does not favour quiet or predictable signals.
+    typicality: Float[np.ndarray, " signals"]
 
 
 class Padded(NamedTuple):
@@ -60,30 +70,54 @@ def segment_scores(
     return jnp.stack(list(map(of, mixtures, features)), axis=-1)
 
 
-def log_likelihoods(
-    model: SignalModel, frames: Frames, signals: int
-) -> Float[np.ndarray, " signals"]:
-    """Each signal's log-likelihood, which is zero if it has no frames."""
-    totals = _recurse(forward, model, frames)
-    return np.bincount(frames.owners, totals[: len(frames.owners)], signals).astype(float)
+def score_signals(model: SignalModel, frames: Frames, signals: int) -> Scores:
+    """Each signal's scores, which are zero if it has no frames."""
+    features, ends, spans = pad_frames(frames, model.resolutions)
+    usual = np.column_stack(list(map(_usual_log_density, model.mixtures)))
+    with one_row():
+        scores = run(segment_scores, model.mixtures, features)
+        log_j = np.column_stack([values[:, 0] for values in features])
+        totals = run(_totals, model.transitions, scores, log_j, usual, ends, spans=spans)
+    rows = len(frames.owners)
+    log_likelihood, excess = (
+        np.bincount(frames.owners, np.asarray(total)[:rows], signals).astype(float)
+        for total in totals
+    )
+    return Scores(log_likelihood, excess / np.bincount(frames.owners, minlength=signals).clip(1))
+
+
+def _totals(
+    transitions: Transitions,
+    scores: Float[Array, "time states resolutions"],
+    log_j: Float[Array, "time resolutions"],
+    usual: Float[Array, "states resolutions"],
+    ends: Bool[Array, " time"],
+    spans: tuple[int, ...],
+) -> tuple[Float[Array, " time"], Float[Array, " time"]]:
+    """The derivative along any values of the segments is their posterior sum over each signal."""
+    excess = (scores - log_j[:, None] - usual[None]) * np.array(spans)[None, None]
+    along = jnp.where(jnp.isfinite(log_j[:, None]), excess, 0)
+    return jax.jvp(lambda moved: forward(transitions, moved, ends, spans), [scores], [along])
+
+
+def _usual_log_density(states: Mixture) -> Float[np.ndarray, " states"]:
+    """The mean log g of each state's own draws, if its components do not overlap."""
+    entropies = np.linalg.slogdet(2 * math.pi * math.e * np.asarray(states.covariances))[1] / 2
+    shares = np.exp(states.log_shares)
+    return -(entr(shares) + shares * entropies).sum(axis=1)
 
 
 def state_shares(
     model: SignalModel, frames: Frames, best: bool
 ) -> Float[np.ndarray, "time states"]:
     """Each base segment's posterior over the states, or a one for its state on the best path."""
-    by_end = _recurse(count_uses, model, frames, best).segments
-    shares = np.zeros(by_end.shape[:2])
-    for index, resolution in enumerate(model.resolutions):
-        for back in range(resolution.length // frames.base):
-            shares[: len(shares) - back] += by_end[back:, :, index]
-    return shares[: len(frames.owners)]
-
-
-def _recurse(recursion: Any, model: SignalModel, frames: Frames, best: bool = False) -> Any:
     features, ends, spans = pad_frames(frames, model.resolutions)
     with one_row():
         scores = run(segment_scores, model.mixtures, features)
-        return jax.device_get(
-            run(recursion, model.transitions, scores, ends, spans=spans, best=best)
-        )
+        counts = run(count_uses, model.transitions, scores, ends, spans=spans, best=best)
+    by_end = np.asarray(counts.segments)
+    shares = np.zeros(by_end.shape[:2])
+    for index, span in enumerate(spans):
+        for back in range(span):
+            shares[: len(shares) - back] += by_end[back:, :, index]
+    return shares[: len(frames.owners)]
