@@ -1,93 +1,99 @@
 """A classifier in which each class has its own features."""
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.base import clone
 
-from jaxacf.models.frames import Frames, check_resolutions, check_signals, make_frames
+from jaxacf.models.calibration import fit_temperature
+from jaxacf.models.estimator import Assessment, RecordingClassifier, seed_of
+from jaxacf.models.evidence import Evidence, joined, weigh
+from jaxacf.models.frame_folds import folds
+from jaxacf.models.frames import (
+    Frames,
+    Resolution,
+    check_resolutions,
+    gather_frames,
+    in_batches,
+    make_frames,
+)
 from jaxacf.models.hmm import MultiResolutionHMM
-from jaxacf.models.selection import choose_resolutions
-from jaxacf.models.signal_model import log_likelihoods
-from jaxacf.models.training import fit_plain
+from jaxacf.models.selection import choose_orders, choose_resolutions
+from jaxacf.models.signal_model import SignalModel
+from jaxacf.models.training import fit_blend
 from jaxacf.numerics.arguments import whole_number
+from jaxacf.signals.sources import Source
+
+_ENOUGH_HELD = 100  # Calibration takes further folds until it has so many signals.
+_LENGTH_EXPONENT = 0.5  # On spoken digits this has a lower log-loss than 0 or 1.
 
 
-class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
-    """Compares the classes' likelihoods of the raw samples. This needs no JAX set-up.
+@dataclass(eq=False, repr=False)
+class ClassSpecificClassifier(RecordingClassifier):
+    """Compares the classes' likelihoods of a recording's samples. This needs no JAX set-up.
 
-    Each class takes the length and order that give its held-out signals the highest projected
-    likelihood, and a Gaussian mixture on the log area ratios.
+    Each class has Gaussian mixtures on the log area ratios, at the lengths and orders that give its
+    held-out signals the highest projected likelihood. Recordings have one channel, and first pass
+    through the front end, which the keyword-only parameters set.
 
     Args:
-        lengths: The segment lengths to choose from.
+        lengths: The segment lengths.
         orders: The orders to choose from.
-        components: The most Gaussians in a class's mixture.
+        components: The most Gaussians in a mixture.
         method: As in `project`.
-        allow_shared: Give all classes one length and order if that classifies the held-out signals
-            significantly better.
+        allow_shared: With None, each class mixes all the lengths, if they are multiples of the
+            shortest. With False, it takes one. With True, all classes take the same length and
+            order if that classifies the held-out signals significantly better.
         hmm: A `MultiResolutionHMM` to train for each class instead. Its settings then apply.
-        random_state: An integer seed.
+        random_state: An integer, None, or a NumPy generator.
 
     Attributes:
         classes_: The labels, in the order of all results.
         resolutions_: Each class's pairs of length and order.
+        temperature_: For the probabilities, the log-likelihoods are divided by this, and by the
+            number of samples to the power `length_exponent_`.
+        typicality_floor_: A recording is unknown if its segments' mean log g is further than this
+            from what is usual in the likeliest class.
+        advantage_floor_: It is also unknown if that class's log-likelihood, less that of white
+            noise, is clearly under this many nats a sample.
     """
 
-    def __init__(
-        self,
-        lengths: Sequence[int] = (64, 128, 256),
-        orders: Sequence[int] = (4, 8, 12),
-        components: int = 8,
-        method: str = "ml",
-        allow_shared: bool = True,
-        hmm: MultiResolutionHMM | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.lengths = lengths
-        self.orders = orders
-        self.components = components
-        self.method = method
-        self.allow_shared = allow_shared
-        self.hmm = hmm
-        self.random_state = random_state
+    lengths: Sequence[int] = (64, 128, 256)
+    orders: Sequence[int] = (4, 8, 12)
+    components: int = 8
+    method: str = "ml"
+    allow_shared: bool | None = None
+    hmm: MultiResolutionHMM | None = None
+    random_state: Any = 0
 
-    def fit(self, signals: Any, labels: Any) -> Self:
-        """Train on signals, which may differ in length, with one label each."""
-        checked, labels = check_signals(signals), column_or_1d(labels)
-        check_classification_targets(labels)
-        if len(labels) != len(checked):
-            raise ValueError(f"there are {len(checked)} signals but {len(labels)} labels")
-        components = whole_number(self.components, "components", minimum=1)
-        method = self.method if self.hmm is None else self.hmm.method
-        if self.hmm is None:
-            pairs = product(np.atleast_1d(self.lengths), np.atleast_1d(self.orders))
-            candidates = check_resolutions(pairs, method)
-            frames = make_frames(checked, [[candidate] for candidate in candidates], method)
-        else:
-            frames = make_frames(checked, [self.hmm.resolutions()], method)
-
-        classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        members = [frames.select(codes[frames.owners] == code) for code in range(len(classes))]
-        for own, label in zip(members, classes, strict=True):
-            if not len(own.owners):
-                raise ValueError(f"class {label} has no signal with enough sound for these lengths")
-        if self.hmm is None:
-            options: Any = {"components": components, "seed": self.random_state}
-            chosen = choose_resolutions(
-                frames, codes[frames.owners], candidates, allow_shared=self.allow_shared, **options
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train on recordings, which may differ in length, with one label each."""
+        sources = self._start_training(X)
+        if (channels := self.front_end_.channels) > 1:
+            raise ValueError(
+                f"the recordings have {channels} channels, and this classifier takes one; "
+                "choose it with --channel (channel=)"
             )
-            self.models_ = list(map(partial(fit_plain, **options), members, chosen))
-        else:
-            self.models_ = [clone(self.hmm).fit_frames(own).model_ for own in members]
-        self.classes_, self.class_prior_, self.method_ = classes, counts / counts.sum(), method
+        codes, seed = self._learn_classes(y, sources), seed_of(self.random_state)
+        whole_number(self.components, "components", minimum=1)
+        self.method_ = self.method if self.hmm is None else self.hmm.method
+        frames = gather_frames(self._signals(sources), self._rival_models(), self.method_)
+        for code, label in enumerate(self.classes_):
+            if not frames.select(codes[frames.owners] == code).complete:
+                raise ValueError(f"class {label} has no signal with enough sound for these lengths")
+
+        chosen = self._choose(frames, codes, seed)
+        self.models_ = [
+            self._fit_class(frames.select(codes[frames.owners] == code), own, seed)
+            for code, own in enumerate(chosen)
+        ]
+        self._calibrate(frames, codes, seed)
         return self
 
     @property
@@ -101,26 +107,91 @@ class ClassSpecificClassifier(ClassifierMixin, BaseEstimator):
         """The segment lengths that the classes use."""
         return sorted({each.length for model in self.models_ for each in model.resolutions})
 
-    def frames(self, signals: Any) -> Frames:
-        """The features of the samples that all the classes will be scored on."""
-        check_is_fitted(self)
-        models = [model.resolutions for model in self.models_]
-        return make_frames(check_signals(signals), models, self.method_)
-
-    def log_likelihoods(self, signals: Any) -> Float[np.ndarray, "signals classes"]:
+    def log_likelihoods(
+        self, X: Any, *, sample_rate: float | None = None
+    ) -> Float[np.ndarray, "recordings classes"]:
         """Each class's log-likelihood of the same samples. With no usable samples, all are zero."""
-        frames = self.frames(signals)
-        return np.column_stack([log_likelihoods(m, frames, len(signals)) for m in self.models_])
+        return self._evidence(X, sample_rate).log_likelihoods
 
-    def probabilities(self, log_likelihoods: Float[np.ndarray, "signals classes"]) -> np.ndarray:
-        """The classes' posterior, with their shares of the training signals as the prior."""
-        return softmax(log_likelihoods + np.log(self.class_prior_), axis=1)
+    def assess(self, X: Any, *, sample_rate: float | None = None) -> Assessment:
+        """The probabilities and log-likelihoods, and which recordings fit no class."""
+        evidence = self._evidence(X, sample_rate)
+        scores = evidence.scaled(self.length_exponent_) / self.temperature_
+        usable = evidence.samples > 0
+        return Assessment(
+            softmax(scores + np.log(self.class_prior_), axis=1),
+            usable,
+            ~usable | evidence.below(self.typicality_floor_, self.advantage_floor_),
+            evidence.log_likelihoods,
+        )
 
-    def predict_proba(self, signals: Any) -> Float[np.ndarray, "signals classes"]:
-        """Each class's probability."""
-        return self.probabilities(self.log_likelihoods(signals))
+    def _signals(self, sources: Sequence[Source]) -> Iterator[Float[np.ndarray, " samples"]]:
+        return (self.front_end_.whole(source).samples[0] for source in sources)
 
-    def predict(self, signals: Any) -> np.ndarray:
-        """The most probable class."""
-        best = self.predict_proba(signals).argmax(axis=1)
-        return self.classes_[best]
+    def _evidence(self, X: Any, sample_rate: float | None) -> Evidence:
+        batches = in_batches(self._signals(self._sources(X, sample_rate)))
+        resolutions = [model.resolutions for model in self.models_]
+        return joined(
+            weigh(self.models_, make_frames(batch, resolutions, self.method_), len(batch))
+            for batch in batches
+        )
+
+    def _candidates(self) -> list[Resolution]:
+        pairs = product(np.atleast_1d(self.lengths), np.atleast_1d(self.orders))
+        return check_resolutions(pairs, self.method)
+
+    def _mixes_lengths(self) -> bool:
+        lengths = [each.length for each in self._candidates()]
+        return self.allow_shared is None and math.gcd(*lengths) == lengths[0]
+
+    def _rival_models(self) -> list[Sequence[Resolution]]:
+        """Enough to make frames for whichever resolutions the classes choose."""
+        if self.hmm is not None:
+            return [self.hmm.resolutions()]
+        every = self._candidates()
+        if self._mixes_lengths():
+            return [every, *([each] for each in every if each.length == every[0].length)]
+        return [[each] for each in every]
+
+    def _choose(
+        self, frames: Frames, codes: Int[np.ndarray, " signals"], seed: int
+    ) -> list[tuple[Resolution, ...]]:
+        if self.hmm is not None:
+            return [self.hmm.resolutions()] * len(self.classes_)
+        candidates, mixes = self._candidates(), self._mixes_lengths()
+        if len(candidates) == 1 or not (fold := next(folds(frames, codes, 1), None)):
+            return [(candidates[0],)] * len(self.classes_)
+        if mixes:
+            return choose_orders(fold, candidates)
+        shared = self.allow_shared is None or self.allow_shared
+        return choose_resolutions(
+            fold, candidates, components=self.components, allow_shared=shared, seed=seed
+        )
+
+    def _fit_class(
+        self, frames: Frames, resolutions: tuple[Resolution, ...], seed: int
+    ) -> SignalModel:
+        if self.hmm is None:
+            return fit_blend(frames, resolutions, self.components, seed)
+        return clone(self.hmm).fit_frames(frames).model_
+
+    def _calibrate(self, frames: Frames, codes: Int[np.ndarray, " signals"], seed: int) -> None:
+        """Train again without some signals, and see how those fare."""
+        used = {each for model in self.models_ for each in model.resolutions}
+        frames = frames._replace(features={each: frames.features[each] for each in used})
+        parts, truth = [], np.zeros(0, int)
+        for fold in folds(frames, codes, 1 if self.hmm is None else self.hmm.states):
+            models = [
+                self._fit_class(own, model.resolutions, seed)
+                for own, model in zip(fold.training, self.models_, strict=True)
+            ]
+            parts.append(weigh(models, fold.held, len(fold.truth)))
+            if len(truth := np.r_[truth, fold.truth]) >= _ENOUGH_HELD:
+                break
+        if not parts:  # Nothing can be spared, so the training signals must do.
+            parts, truth = [weigh(self.models_, frames, len(codes))], codes
+        held = joined(parts)
+        held, truth = Evidence._make(v[held.samples > 0] for v in held), truth[held.samples > 0]
+        self.length_exponent_ = _LENGTH_EXPONENT
+        self.temperature_ = fit_temperature(held.scaled(_LENGTH_EXPONENT), truth)
+        self.typicality_floor_, self.advantage_floor_ = held.floors()

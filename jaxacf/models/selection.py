@@ -1,47 +1,30 @@
-"""Choosing each class's length and order on held-out data."""
+"""Choosing each class's lengths and orders on held-out data."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 
+from jaxacf.models.frame_folds import Fold
 from jaxacf.models.frames import Frames, Resolution
 from jaxacf.models.signal_model import pad_frames, segment_scores
 from jaxacf.models.training import fit_plain
 from jaxacf.runtime.programs import run
 
-_HELD_ONE_IN = 4
-_ENOUGH_SIGNALS = 8  # A class with fewer has its signals cut into about twice this many parts.
-
 
 def choose_resolutions(
-    frames: Frames,
-    classes: Int[np.ndarray, " time"],
-    candidates: Sequence[Resolution],
-    *,
-    components: int,
-    allow_shared: bool,
-    seed: int,
-) -> list[Resolution]:
-    """For each class, the candidate under which its held-out signals are most likely."""
-    count = classes.max() + 1
-    per_block = np.lcm.reduce([candidate.length for candidate in candidates]) // frames.base
-    units, held = _hold_out(frames.owners, classes, per_block)
-    if len(candidates) == 1 or not held.any():
-        return [candidates[0]] * count
-    _, first_rows, unit_of = np.unique(units[held], return_index=True, return_inverse=True)
-    truth, held_frames = classes[held][first_rows], frames.select(held)
-    training = [frames.select(~held & (classes == code)) for code in range(count)]
+    fold: Fold, candidates: Sequence[Resolution], *, components: int, allow_shared: bool, seed: int
+) -> list[tuple[Resolution, ...]]:
+    """For each class, the one candidate under which its held-out signals are most likely."""
+    count, truth = len(fold.training), fold.truth
 
-    def log_likelihoods(own: Frames, resolution: Resolution) -> Float[np.ndarray, " units"]:
-        model = fit_plain(own, resolution, components, seed)
-        features = pad_frames(held_frames, (resolution,)).features
-        with jax.enable_x64(True):
-            scores = np.ravel(run(segment_scores, model.mixtures, features))
-        return np.bincount(unit_of, (scores * np.isfinite(features[0][:, 0]))[: len(unit_of)])
+    def log_likelihoods(own: Frames, resolution: Resolution) -> Float[np.ndarray, " held"]:
+        scores = _scores(own, fold.held, resolution, components, seed)
+        return np.bincount(fold.held.owners, np.nan_to_num(scores))
 
-    table = np.array([[log_likelihoods(own, each) for each in candidates] for own in training])
+    table = np.array([[log_likelihoods(own, each) for each in candidates] for own in fold.training])
     chosen = [table[code][:, truth == code].sum(axis=1).argmax() for code in range(count)]
     if allow_shared:
         # Where signals differ in the length that suits them more than the classes do, as speakers
@@ -54,19 +37,30 @@ def choose_resolutions(
         gained, lost = (shared_right[best] & ~right).sum(), (~shared_right[best] & right).sum()
         if gained - lost > 2 * np.sqrt(gained + lost):
             chosen = [best] * count
-    return [candidates[index] for index in chosen]
+    return [(candidates[index],) for index in chosen]
 
 
-def _hold_out(
-    owners: Int[np.ndarray, " time"], classes: Int[np.ndarray, " time"], per_block: int
-) -> tuple[Int[np.ndarray, " time"], Bool[np.ndarray, " time"]]:
-    """Each row's signal, or part of one, and whether that is held out."""
-    ranks = np.zeros_like(owners)
-    for code in np.unique(classes):
-        rows = classes == code
-        rank = np.unique(owners[rows], return_inverse=True)[1]
-        if rank.max() + 1 < _ENOUGH_SIGNALS:
-            blocks = np.arange(len(rank)) // per_block
-            rank = blocks // (blocks[-1] // (2 * _ENOUGH_SIGNALS) + 1)
-        ranks[rows] = rank
-    return ranks * (classes.max() + 1) + classes, ranks % _HELD_ONE_IN == 1
+def choose_orders(fold: Fold, candidates: Sequence[Resolution]) -> list[tuple[Resolution, ...]]:
+    """For each class and length, the order under which its held-out segments are most likely."""
+
+    def best(code: int, rivals: list[Resolution]) -> Resolution:
+        if len(rivals) == 1:
+            return rivals[0]
+        # One Gaussian is enough to rank the orders, and needs no seed.
+        scores = np.array([_scores(fold.training[code], fold.held, r, 1, 0) for r in rivals])
+        rows = np.isfinite(scores).all(axis=0) & (fold.truth[fold.held.owners] == code)
+        return rivals[scores[:, rows].sum(axis=1).argmax()]
+
+    by_length = [list(rivals) for _, rivals in groupby(candidates, lambda each: each.length)]
+    return [tuple(best(code, rivals) for rivals in by_length) for code in range(len(fold.training))]
+
+
+def _scores(
+    training: Frames, held: Frames, resolution: Resolution, components: int, seed: int
+) -> Float[np.ndarray, " time"]:
+    """log J + log g of each held-out segment, or NaN where none ends."""
+    model = fit_plain(training, resolution, components, seed)
+    features = pad_frames(held, (resolution,)).features
+    with jax.enable_x64(True):
+        scores = np.ravel(run(segment_scores, model.mixtures, features))
+    return np.where(np.isfinite(features[0][:, 0]), scores, np.nan)[: len(held.owners)]

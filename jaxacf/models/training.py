@@ -20,6 +20,7 @@ _VARIANCE_FLOOR = 0.25  # over the length
 _ROWS_PER_VALUE = 3  # A component needs this many segments for each of its dimensions.
 _SETTLED = 1e-5  # nats a sample
 _MIXTURE_STEPS = 30
+_BLEND_STEPS = 10
 
 
 def fit_plain(frames: Frames, resolution: Resolution, components: int, seed: int) -> SignalModel:
@@ -29,6 +30,16 @@ def fit_plain(frames: Frames, resolution: Resolution, components: int, seed: int
     return SignalModel(
         (resolution,), Transitions._make(map(np.zeros, [1, (1, 1), (1, 1)])), (mixture,)
     )
+
+
+def fit_blend(
+    frames: Frames, resolutions: tuple[Resolution, ...], components: int, seed: int
+) -> SignalModel:
+    """One state, which draws each segment's resolution afresh."""
+    if len(resolutions) == 1:
+        return fit_plain(frames, resolutions[0], components, seed)
+    sizes = {"states": 1, "components": components, "steps": _BLEND_STEPS}
+    return fit_hmm(frames, resolutions, **sizes, ordered=True, seed=seed)[0]
 
 
 def fit_hmm(

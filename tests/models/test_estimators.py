@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
+from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -45,6 +46,92 @@ def test_digital_silence_and_gaps_change_nothing(trained, random):
     assert_allclose(trained.predict_proba([np.zeros(999)]), [[0.5, 0.5]])
 
 
+@pytest.mark.parametrize(("gain", "offset"), [(0.1, 0), (10, 0), (1, 10)])
+def test_a_gain_or_an_offset_changes_nothing(trained, random, gain, offset):
+    signals, _ = two_classes(random)
+    moved = [gain * x + offset * x.std() for x in signals]
+    assert_allclose(trained.log_likelihoods(moved), trained.log_likelihoods(signals))
+
+
+def test_silence_noise_and_tones_are_unknown(trained, random):
+    ordinary, _ = two_classes(random, 300)
+    strange = [np.zeros(999), random.normal(size=999), np.sin(np.arange(999))]
+    assessed = trained.assess(strange + ordinary)
+    assert np.flatnonzero(assessed.unknown).tolist() == [0, 1, 2]
+    assert np.flatnonzero(~assessed.usable).tolist() == [0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("states", [None, 2])
+def test_confidence_matches_accuracy(random, states):
+    """Each signal has its own pole, so that its segments are far from independent."""
+
+    def draw(count):
+        labels = np.arange(count) % 2
+        poles = random.normal(0.2 * labels, 0.1)
+        return [lfilter([1], [1, -pole], random.normal(size=640)) for pole in poles], labels
+
+    hmm = states and MultiResolutionHMM(states, **SMALL)
+    classifier = ClassSpecificClassifier(**SMALL, hmm=hmm).fit(*draw(400))
+    signals, labels = draw(1000)
+    assessed = classifier.assess(signals)
+    accuracy = np.mean(assessed.probabilities.argmax(axis=1) == labels)
+    assert 0.75 < accuracy < 0.9
+    assert abs(assessed.probabilities.max(axis=1).mean() - accuracy) < 0.05
+    assert assessed.unknown.mean() < 0.005  # though one class is nearly white noise
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({}, 2),
+        ({"allow_shared": True}, 1),
+        ({"allow_shared": False}, 1),
+        ({"lengths": (32, 48)}, 1),
+    ],
+)
+def test_lengths_are_mixed_or_chosen(random, options, count):
+    classifier = ClassSpecificClassifier(**SMALL | options).fit(*two_classes(random))
+    assert [len(pairs) for pairs in classifier.resolutions_.values()] == [count, count]
+    assert classifier.score(*two_classes(random)) == 1
+
+
+def test_one_segment_a_class_is_enough(random):
+    signals = [x[:64] for x in two_classes(random, 2)[0]]
+    classifier = ClassSpecificClassifier(**SMALL).fit(signals, ["a", "b"])
+    assert classifier.predict(signals).tolist() == ["a", "b"]
+
+
+def test_one_channel_is_taken(trained):
+    signals, labels = two_classes(np.random.default_rng(1))
+    pairs = [np.c_[x[::-1] ** 2, x] for x in signals]
+    with pytest.raises(ValueError, match=r"--channel \(channel=\)"):
+        ClassSpecificClassifier(**SMALL).fit(pairs, labels)
+    second = ClassSpecificClassifier(**SMALL, channel=1).fit(pairs, labels)
+    assert_allclose(second.log_likelihoods(pairs), trained.log_likelihoods(signals))
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState])
+def test_a_generator_can_be_the_random_state(random, generator):
+    signals, labels = two_classes(random)
+    classifier = ClassSpecificClassifier(**SMALL, random_state=generator(0))
+    assert classifier.fit(X=signals, y=labels).score(signals, labels) == 1
+    hmm = MultiResolutionHMM(2, **SMALL, random_state=generator(0))
+    assert clone(hmm).fit(signals).history_ == clone(hmm).fit(signals).history_
+
+
+def test_stretches_last_and_hold_no_silence(random):
+    x = np.concatenate(two_classes(random)[0])
+    x[1001:1100] = x[1150:1300] = 0
+    hmm = MultiResolutionHMM(2, **SMALL).fit([x])
+    for least in (0, 600):
+        start, end, _ = hmm.segment(x, min_duration=least)
+        assert {1001, 1150} <= set(end)
+        assert {1100, 1300} <= set(start)
+        assert (end - start).sum() == np.count_nonzero(x) // 32 * 32
+        assert (np.delete(end - start, start == 1100).min() >= 600) == (least == 600)
+
+
 def test_a_saved_model_gives_the_same_results(trained, random, tmp_path):
     signals, _ = two_classes(random)
     jaxacf.save_model(tmp_path / "m.npz", trained, sample_rate=100)
@@ -58,6 +145,9 @@ def test_a_model_of_format_version_1_opens():
     signals, labels = two_classes(np.random.default_rng(2))
     assert (rate, classifier.hmm.states) == (8000, 2)
     assert_array_equal(classifier.predict(signals), labels)
+    short = [x[:64] for x in signals]
+    joint = classifier.log_likelihoods(short) + np.log(classifier.class_prior_)[None]
+    assert_allclose(classifier.predict_proba(short), softmax(joint, axis=1))
 
 
 def test_scikit_learn_tools(random):
@@ -119,8 +209,10 @@ def test_classes_that_need_different_resolutions(random):
     as_bursty = np.log(given_gain @ weights / weights.sum()).sum(axis=1)
     optimal = np.mean((jaxacf.arma_logpdf(x, ar=echo) > as_bursty) != labels)
 
-    def error(lengths, orders):
-        classifier = ClassSpecificClassifier(lengths, orders, components=2).fit(*train)
+    def error(lengths, orders, allow_shared=True):
+        raw = {"remove_mean": False, "keep_level": True, "noise_floor": None}
+        classifier = ClassSpecificClassifier(lengths, orders, 2, "ml", allow_shared, **raw)
+        classifier.fit(*train)
         return 1 - classifier.score(x, labels), classifier.resolutions_
 
     specific, chosen = error((16, 256), (0, 8))
@@ -128,6 +220,7 @@ def test_classes_that_need_different_resolutions(random):
     assert chosen == {0: [(16, 0)], 1: [(256, 8)]}
     assert specific <= 1.2 * optimal
     assert specific < shared
+    assert error((16, 256), (0, 8), allow_shared=None)[0] <= 1.2 * optimal
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ def test_an_index_of_times_orders_the_samples_and_shows_the_gaps(index):
         partial(jaxacf.maximum_likelihood, MODEL, 0.0, batched=True),
         jaxacf.ProjectionFeatures(1).fit,
         jaxacf.MultiResolutionHMM().fit,
-        partial(jaxacf.ClassSpecificClassifier().fit, labels=np.arange(256) % 2),
+        partial(jaxacf.ClassSpecificClassifier().fit, y=np.arange(256) % 2),
     ],
 )
 def test_a_frame_is_never_read_across_its_columns(library, function):
