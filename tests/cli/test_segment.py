@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import numpy as np
+import pyarrow.csv
+import pytest
+import soundfile
+from commands import run
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter, resample
+
+import jaxacf
+from jaxacf.cli import segment
+from jaxacf.models import storage
+
+LEARN = "--states 2 --lengths 64 --orders 2"
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def alternating(random, *lengths):
+    poles = np.resize([0.6, -0.6], len(lengths))
+    pairs = zip(poles, lengths, strict=True)
+    return np.concatenate([lfilter([0.05], [1, -p], random.normal(size=n)) for p, n in pairs])
+
+
+def stretches(arguments):
+    result = run(f"segment {arguments} -o s.csv")
+    assert result.exit_code == 0, result.output
+    return pyarrow.csv.read_csv("s.csv").to_pydict()
+
+
+def save_model(random, states):
+    hmm = jaxacf.MultiResolutionHMM(states, lengths=[64], orders=2, method="circular")
+    signals = [alternating(random, 1280, 1280, 1280), random.normal(size=3840)]
+    classifier = jaxacf.ClassSpecificClassifier(hmm=hmm, sample_rate=8000)
+    jaxacf.save_model("m.npz", classifier.fit(signals, ["swaps", "white"]), sample_rate=8000)
+
+
+def test_a_table_and_a_picture_are_written(random):
+    x = alternating(random, 960, 960, 960)
+    soundfile.write("x.wav", np.insert(x, 960, np.zeros(500)), 8000)
+    table = stretches(f"x.wav {LEARN}")
+    assert (table["start"], table["end"]) == ([0, 1460, 2420], [960, 2420, 3380])
+    assert table["state"][0] == table["state"][2] != table["state"][1]
+    assert_allclose(table["end_seconds"], np.array(table["end"]) / 8000)
+    assert Path("s.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_gain_and_an_offset_change_nothing(random):
+    np.save("x.npy", x := alternating(random, 1000, 900, 1000))
+    np.save("moved.npy", 10 * (x + 10 * x.std()))
+    assert stretches(f"x.npy {LEARN}") == stretches(f"moved.npy {LEARN}")
+
+
+def test_the_minimum_duration_is_in_seconds_or_in_samples(random):
+    np.save("x.npy", alternating(random, 1280, 128, 1280, 1280))
+    assert stretches(f"x.npy {LEARN}")["end"] == [1280, 1408, 2688, 3968]
+    for option in ("--min-duration 500", "--min-duration 5 --sample-rate 100"):
+        assert stretches(f"x.npy {LEARN} {option}")["end"] == [2688, 3968]
+    assert stretches(f"x.npy {LEARN} --min-duration inf")["end"] == [3968]
+
+
+def test_states_learnt_from_excerpts_cover_the_whole_file(random, monkeypatch):
+    monkeypatch.setattr(segment, "_MOST_TRAINING_ROWS", 512)
+    np.save("x.npy", alternating(random, 32_000, 6400, 25_600))
+    assert stretches(f"x.npy {LEARN}")["end"] == [32_000, 38_400, 64_000]
+
+
+def test_a_model_brings_its_front_end(random):
+    save_model(random, states=2)
+    x = alternating(random, 1280, 640, 1280)
+    soundfile.write("x.wav", np.c_[np.zeros(6400), resample(x, 6400) / 4 + 0.3], 16_000)
+    table = stretches("x.wav --model m.npz --channel 1")
+    assert (table["end"], table["end_seconds"]) == ([2560, 3840, 6400], [0.16, 0.24, 0.4])
+    assert stretches("x.wav --model m.npz --channel 1 --min-duration 0.2")["end"] == [6400]
+    assert "choose one with --channel" in run("segment x.wav -o s.csv --model m.npz").stderr
+    soundfile.write("slow.wav", x, 4000)
+    assert "4000 Hz, too low" in run("segment slow.wav -o s.csv --model m.npz").stderr
+
+
+@pytest.mark.parametrize("states", [1, 2])
+def test_a_model_with_one_state_is_pointed_out(random, states):
+    save_model(random, states)
+    soundfile.write("x.wav", alternating(random, 1280, 1280), 8000)
+    said = run("segment x.wav -o s.csv --model m.npz").stdout
+    assert "by the model of class swaps" in said
+    assert ("only one state" in said) == (states == 1)
+
+
+def test_a_model_of_another_kind_is_refused(monkeypatch):
+    monkeypatch.setattr(storage, "load_model", lambda path: (object(), None, None))
+    result = run("segment x.wav -o s.csv --model m.npz")
+    assert result.exit_code == 2
+    assert "classify --window" in result.stderr
+    assert "train --states" in result.stderr
