@@ -89,7 +89,9 @@ class Examples(NamedTuple):
 
 def new_model(choice: dict[str, Any], channel: int | None, novelty: bool) -> Any:
     """The untrained estimator that these options describe."""
-    shared = {name: choice[name] for name in ("keep_level", "resample") if name in choice}
+    shared: dict[str, Any] = {
+        name: choice[name] for name in ("keep_level", "resample") if name in choice
+    }
     shared |= {"channel": channel, "random_state": choice.get("seed", 0)}
     specific = [name for name in _SPECIFIC if name in choice]
     if novelty:
@@ -146,7 +148,7 @@ def examples_of(files: "Labelled", sources: "Sequence[Source]", window: float | 
 
     from jaxacf.models.recordings import windows
 
-    labels, groups = np.array(files.labels), files.groups and np.array(files.groups)
+    labels, groups = np.array(files.labels), np.array(files.groups) if files.groups else None
     if window is None:
         return Examples(list(sources), labels, groups)
     parts = [windows(source, *[window_samples(window, source)] * 2) for source in sources]

@@ -25,3 +25,10 @@ def fit_temperature(
 
     best = minimize_scalar(loss, bounds=np.log(spread) + np.array([-12, 6]), method="bounded")
     return float(np.exp(best.x))
+
+
+def log_losses(
+    log_odds: Float[np.ndarray, "recordings classes"], truth: Int[np.ndarray, " recordings"]
+) -> Float[np.ndarray, " recordings"]:
+    """Minus the log-probability of each recording's true class."""
+    return -log_softmax(log_odds, axis=1)[np.arange(len(truth)), truth]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from jaxacf.signals.sources import SCALING, Source, cause_of, first_few, regroup
 SILENT_RUN = 32  # This many equal samples in a row are digital silence.
 # Of a channel's range. Decoders leave such dust in silence, which an offset would round away.
 _DUST = 1e-6
+_NOISE_PERIOD = 2**18
+_NOISE_SHIFT = 100_003  # Each channel starts this much further into the noise.
 
 
 class Prepared(NamedTuple):
@@ -104,16 +107,14 @@ class FrontEnd:
         (samples,) = self.read(source)
         return self.prepare(samples, self.ratio(source))
 
-    def read(
-        self, source: Source, most_values: float = math.inf
-    ) -> Iterator[Float[np.ndarray, "channels time"]]:
-        """The model's channels, in equal pieces of up to `most_values`."""
+    def read(self, source: Source, pieces: int = 1) -> Iterator[Float[np.ndarray, "channels time"]]:
+        """The model's channels, in so many equal pieces."""
         chosen = self.check(source)
         low, high = min(chosen), max(chosen) + 1
         if not source.samples:
             yield np.zeros((self.channels, 0))
             return
-        size = -(-source.samples // max(math.ceil(source.samples * (high - low) / most_values), 1))
+        size = -(-source.samples // pieces)
         try:
             for chunk in regrouped(source.chunks(size, slice(low, high), 0), size):
                 yield chunk.T[np.array(chosen) - low]
@@ -137,13 +138,20 @@ class FrontEnd:
                 continue
             levels[index] = peak * (sound / peak).std()  # Squares in extreme units would overflow.
             if self.noise_floor is not None:
-                noise = white_noise(0, len(sound), range(index, index + 1))[:, 0]
+                noise = _noise()[index * _NOISE_SHIFT % _NOISE_PERIOD :][:_NOISE_PERIOD]
+                noise = np.resize(noise[: len(sound)], len(sound))
                 sound += noise * (levels[index] * 10 ** (-self.noise_floor / 20))
             untouched = not self.remove_mean and self.noise_floor is None and ratio == 1
             prepared[index, kept] = x[kept] if untouched else sound + mean * (not self.remove_mean)
         if not self.keep_level and levels.any():
             prepared /= np.hypot.reduce(levels) / math.sqrt(len(levels))
         return Prepared(prepared, levels)
+
+
+@cache
+def _noise() -> Float[np.ndarray, " samples"]:
+    """Drawing it anew for each recording would take a seventh of the features' time."""
+    return white_noise(0, 2 * _NOISE_PERIOD, range(1))[:, 0]
 
 
 def sounding(x: Float[np.ndarray, " time"], dust: float = 0) -> Bool[np.ndarray, " time"]:

@@ -10,8 +10,6 @@ from sklearn.utils.validation import column_or_1d
 from jaxacf.models.recordings import windows
 from jaxacf.signals.sources import Source
 
-_SHORTEST_PART = 512  # samples
-
 
 def group_codes(groups: Any, count: int) -> Int[np.ndarray, " recordings"]:
     """A number for each recording's group. By default each is a group of its own."""
@@ -22,9 +20,9 @@ def group_codes(groups: Any, count: int) -> Int[np.ndarray, " recordings"]:
     return np.unique(names, return_inverse=True)[1]
 
 
-def parts_of(sources: Sequence[Source], wanted: int) -> list[list[Source]]:
+def parts_of(sources: Sequence[Source], wanted: int, shortest: int) -> list[list[Source]]:
     """Each source in parts of one length, about so many in all unless they would be too short."""
-    length = max(sum(source.samples for source in sources) // wanted, _SHORTEST_PART)
+    length = max(sum(source.samples for source in sources) // wanted, shortest)
     counts = (max(source.samples // length, 1) for source in sources)
     return [
         windows(source, size := source.samples // count, size or 1)[:count]

@@ -1,5 +1,6 @@
 """Kernel ridge regression from features to classes, kept as plain arrays."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
 _FARTHEST = 5  # deviations. One wild feature must not outvote the rest.
-_RIDGE = 0.02
+RIDGES = (0.02, 0.2, 2.0)  # The more the classes overlap, the larger the best one.
 _GAMMA = 0.25  # for squared distances whose mean is 2
 _LEAST_WITHIN = 0.05  # of a feature's variance, which bounds its weight
 _LEAST_RATIO = 0.003  # Features that tell nothing alone may still do so together.
@@ -42,25 +43,27 @@ class KernelHead(NamedTuple):
         return scores
 
 
-def fit_head(
+def fit_heads(
     features: Float[np.ndarray, "recordings features"],
     codes: Int[np.ndarray, " recordings"],
     classes: int,
-) -> KernelHead:
-    """`codes` numbers each recording's class."""
+    ridges: Sequence[float],
+) -> list[KernelHead]:
+    """One for each ridge. `codes` numbers each recording's class."""
     centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-4
     nothing = np.zeros((0, 0))
     head = KernelHead(centre, spread, np.ones_like(spread), nothing, nothing)
     head = head._replace(weights=_weights(head.embed(features), codes))
     points = head.embed(features)
     targets = (classes * np.eye(classes)[codes] - 1) / max(classes - 1, 1)
-    coefficients, solves = np.zeros_like(targets), -(-len(points) // _MOST_ROWS)
+    coefficients, solves = np.zeros((len(ridges), *targets.shape)), -(-len(points) // _MOST_ROWS)
     for turn in range(solves):
         rows = np.argsort(codes, kind="stable")[turn::solves]
         kernel = rbf_kernel(points[rows], gamma=_GAMMA).astype(float)
-        ridge = KernelRidge(alpha=_RIDGE, kernel="precomputed").fit(kernel, targets[rows])
-        coefficients[rows] = ridge.dual_coef_ / solves
-    return head._replace(points=points, coefficients=coefficients)
+        for own, ridge in zip(coefficients, ridges, strict=True):
+            regression = KernelRidge(alpha=ridge, kernel="precomputed").fit(kernel, targets[rows])
+            own[rows] = regression.dual_coef_ / solves
+    return [head._replace(points=points, coefficients=own) for own in coefficients]
 
 
 def _weights(

@@ -93,9 +93,9 @@ def _by_table(sources: Sequence[Source], table: Path, naming: Naming) -> dict[in
     paths = [source.path or Path() for source in sources]
     by_ending = defaultdict(set)
     for index, (source, path) in enumerate(zip(sources, paths, strict=True)):
-        for name in (path, path.with_suffix(""), Path(f"{path}[{source.series}]")):
-            for first in range(len(name.parts)):
-                by_ending[name.parts[first:]].add(index)
+        for form in (path, path.with_suffix(""), Path(f"{path}[{source.series}]")):
+            for first in range(len(form.parts)):
+                by_ending[form.parts[first:]].add(index)
         if source.series:
             by_ending[PurePosixPath(source.series).parts].add(index)
 

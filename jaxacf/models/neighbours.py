@@ -20,16 +20,20 @@ class Neighbourhood(NamedTuple):
     scales: Float[np.ndarray, " features"]
 
     def residuals(
-        self, features: Float[np.ndarray, "recordings features"]
+        self,
+        features: Float[np.ndarray, "recordings features"],
+        weights: Float[np.ndarray, "recordings features"],
     ) -> Float[np.ndarray, "recordings features"]:
-        """Each recording less the mean of its nearest references, in those scales."""
+        """Each recording less the mean of its nearest references, in those scales and weighted."""
         centre = self.references.mean(axis=0)
         references = (self.references - centre) / self.scales
         points = ((features - centre) / self.scales).clip(-_FARTHEST, _FARTHEST)
         for start in range(0, len(points), _ROWS_AT_ONCE):
-            rows = points[start : start + _ROWS_AT_ONCE]
-            rows -= _nearest_mean(references, euclidean_distances(rows, references))
-        return points
+            rows, own = (v[start : start + _ROWS_AT_ONCE] for v in (points, weights))
+            # Squared distances, less the term that is the same for every reference.
+            distances = own**2 @ references.T**2 - 2 * (own**2 * rows) @ references.T
+            rows -= _nearest_mean(references, distances)
+        return points * weights
 
 
 def fit_neighbourhood(
@@ -52,7 +56,7 @@ def _nearest_mean(
 ) -> Float[np.ndarray, "points features"]:
     count = min(count, len(references))
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    return sum(references[column] for column in nearest.T) / np.float32(count)
+    return references[nearest].mean(axis=1)
 
 
 def _turns(kinds: Int[np.ndarray, " recordings"]) -> Int[np.ndarray, " recordings"]:

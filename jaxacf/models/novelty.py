@@ -16,7 +16,8 @@ from jaxacf.models.signal_features import FeatureEstimator, Summary
 _FOLDS = 10
 _FEWEST_RECORDINGS = 8  # With fewer, it is trained on parts of them.
 _FEWEST_GROUPS = 3
-_PARTS = 100
+_PARTS, _SHORTEST_PART = 100, 512
+_POWER = 4  # In a mean of squares, a new tone in one band would be lost among the others.
 _LEAST_SPREAD = 0.05  # of a group's distances, which are about 1
 
 
@@ -65,7 +66,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         sources = self._start_training(X)
         groups = group_codes(groups, len(sources))
         if len(sources) < _FEWEST_RECORDINGS:
-            parts = parts_of(sources, _PARTS)
+            parts = parts_of(sources, _PARTS, _SHORTEST_PART)
             sources = [part for each in parts for part in each]
             groups = np.repeat(groups, list(map(len, parts)))
         self._choose_features(sources)
@@ -89,7 +90,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         distances = np.zeros((count, len(self.groups_)))
         for held in folds_of(alike, groups, _FOLDS, seed_of(self.random_state)):
             known = fit_neighbourhood(summary.features[~held], alike[~held])
-            distances[held] = self._distances(known, summary.select(held))
+            distances[held] = self._distances(known, summary.select(held), _POWER)
         mean = distances.mean(axis=0)
         self.usual_ = UsualDistances(mean, distances.std(axis=0) + _LEAST_SPREAD)
         # Each held-out score also leaves its own recording out of that mean and spread.
@@ -104,7 +105,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         """Higher for normal recordings, and minus infinity for one with no usable sound."""
         summary = self._summarise(self._sources(X, sample_rate))
         scores, usable = np.full(len(summary.samples), -np.inf), summary.samples > 0
-        distances = self._distances(self.neighbourhood_, summary.select(usable))
+        distances = self._distances(self.neighbourhood_, summary.select(usable), _POWER)
         scores[usable] = ((self.usual_.mean - distances) / self.usual_.spread).min(axis=1)
         return scores
 

@@ -31,7 +31,10 @@ def pool(tracks: Tracks, length: int, typical_samples: int) -> Named:
     if not len(bands := tracks.bands):
         return
     yield from _spread("band", bands)
-    yield "band_power", np.log(np.exp(bands).mean(axis=1))
+    weights = band_weights(length, len(bands))
+    yield "band_power", np.log(power := tracks.power @ weights)
+    if length >= _COURSE_LENGTH:  # A weak tone hardly adds to a wide band's power, but stands out.
+        yield "band_peak", np.log((tracks.power[:, None] * (weights > 0)).max(axis=0) / power)
     broad = bands.reshape(_BROAD_BANDS, -1, bands.shape[1]).mean(axis=1)
     yield "band_correlation", np.r_[correlations(broad), correlations(np.diff(broad))]
     if length == _COURSE_LENGTH:
@@ -117,5 +120,5 @@ def _hann(size: int) -> Float[np.ndarray, " size"]:
     return np.hanning(size + 2)[1:-1].astype(np.float32)
 
 
-def _log(spread: np.ndarray) -> np.ndarray:
+def _log(spread: np.ndarray | np.floating) -> np.ndarray:
     return np.log(spread + _LEAST_SPREAD)

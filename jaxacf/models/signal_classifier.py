@@ -8,21 +8,21 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
-from jaxacf.models.calibration import fit_temperature
+from jaxacf.models.calibration import fit_temperature, log_losses
 from jaxacf.models.estimator import Assessment, RecordingClassifier, seed_of
 from jaxacf.models.held_out import folds_of, group_codes, parts_of
-from jaxacf.models.kernel_head import fit_head
+from jaxacf.models.kernel_head import RIDGES, fit_heads
 from jaxacf.models.neighbours import Neighbourhood, fit_neighbourhood
-from jaxacf.models.signal_features import FeatureEstimator, Summary
+from jaxacf.models.signal_features import FEWEST_SAMPLES, FeatureEstimator, Summary
 
 _FOLDS = 5
 _FEWEST_RECORDINGS = 3  # A class with fewer is also trained on parts of them.
-_PARTS = 12
+_PARTS, _SHORTEST_PART = 12, 1024
 _USUAL = 0.95  # the quantile of held-out distances from the nearest training recordings
 # In multiples of that distance. A new speaker or motor speed often lies between the two.
-_UNFAMILIAR, _FAR = 1.8, 3.0
+_UNFAMILIAR, _FAR = 1.6, 3.0
 _CLAIM = 0.5  # the score that some class must give an unfamiliar recording
-_ENOUGH_DISTANCES = 256
+_ENOUGH_DISTANCES, _ENOUGH_GROUPS = 256, 1000  # held out
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -60,7 +60,10 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
             raise ValueError("there is only one class; NoveltyDetector learns from one")
         for code in np.flatnonzero(np.bincount(codes) < _FEWEST_RECORDINGS):
             own = [sources[index] for index in np.flatnonzero(codes == code)]
-            parts = [part for each in parts_of(own, _PARTS) if len(each) > 1 for part in each]
+            shortest = int(np.clip(own[0].samples // 3, 2 * FEWEST_SAMPLES, _SHORTEST_PART))
+            parts = [
+                part for each in parts_of(own, _PARTS, shortest) if len(each) > 1 for part in each
+            ]
             sources, codes = sources + parts, np.r_[codes, np.full(len(parts), code)]
             groups = np.r_[groups, groups.max() + 1 + np.arange(len(parts))]
         self._choose_features(sources)
@@ -70,34 +73,46 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
             raise ValueError(f"class {label} has no signal with enough sound")
         self.unusable_ = int((~usable).sum())
         summary, codes = summary.select(usable), codes[usable]
-        self.head_ = fit_head(summary.features, codes, len(self.classes_))
-        self.neighbourhood_ = fit_neighbourhood(summary.features, codes)
-        self._calibrate(summary, codes, groups[usable])
+        features, classes = summary.features, len(self.classes_)
+        scores, truth, distances = self._try_held_out(summary, codes, groups[usable])
+        # The least ridge does unless another is clearly better.
+        losses = [log_losses(own / fit_temperature(own, truth), truth) for own in scores]
+        gains = losses[0] - np.array(losses)
+        doubts = gains.std(axis=1) * math.sqrt(len(truth)) if len(truth) else 0
+        best = np.argmax(gains.sum(axis=1) - doubts)
+        (self.head_,) = fit_heads(features, codes, classes, [RIDGES[best]])
+        self.neighbourhood_ = fit_neighbourhood(features, codes)
+        if len(truth):
+            self.temperature_ = fit_temperature(scores[best], truth)
+        else:
+            self.temperature_ = fit_temperature(self.head_.scores(features), codes)
+        self.usual_distance_ = float(np.quantile(distances, _USUAL)) if distances else math.inf
         return self
 
-    def _calibrate(
+    def _try_held_out(
         self,
         summary: Summary,
         codes: Int[np.ndarray, " recordings"],
         groups: Int[np.ndarray, " recordings"],
-    ) -> None:
+    ) -> tuple[Float[np.ndarray, "ridges held classes"], Int[np.ndarray, " held"], list[float]]:
+        """Held-out recordings' scores and true classes, and some of their distances."""
         features, classes = summary.features, len(self.classes_)
-        seed = seed_of(self.random_state)
         # A recording can be held out only while others of its class stay in.
         if any(len(set(groups[codes == code])) == 1 for code in range(classes)):
             groups = np.arange(len(codes))
-        scores, distances, tried = np.zeros((len(codes), classes)), [], np.zeros(len(codes), bool)
-        for held in folds_of(codes, groups, _FOLDS, seed):
+        scores, tried = np.zeros((len(RIDGES), len(codes), classes)), np.zeros(len(codes), bool)
+        distances: list[float] = []
+        for held in folds_of(codes, groups, _FOLDS, seed_of(self.random_state)):
             known = features[~held], codes[~held]
             held &= np.isin(codes, known[1])
-            scores[held] = fit_head(*known, classes).scores(features[held])
+            heads = fit_heads(*known, classes, RIDGES)
+            scores[:, held] = [head.scores(features[held]) for head in heads]
             if len(distances) < _ENOUGH_DISTANCES:
                 distances += list(self._distance(fit_neighbourhood(*known), summary.select(held)))
             tried |= held
-        if not tried.any():
-            scores, tried = self.head_.scores(features), ~tried
-        self.temperature_ = fit_temperature(scores[tried], codes[tried])
-        self.usual_distance_ = float(np.quantile(distances, _USUAL)) if distances else math.inf
+            if len(set(groups[tried])) >= _ENOUGH_GROUPS:
+                break
+        return scores[:, tried], codes[tried], distances
 
     def _distance(
         self, neighbourhood: Neighbourhood, summary: Summary

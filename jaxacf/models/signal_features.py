@@ -1,5 +1,6 @@
 """One named vector for each recording."""
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxacf.models.estimator import RecordingEstimator
-from jaxacf.models.front_end import FrontEnd, Prepared
+from jaxacf.models.front_end import Prepared
 from jaxacf.models.neighbours import Neighbourhood
 from jaxacf.models.pooling import correlations, pool, pool_log_j
 from jaxacf.models.recordings import Reused
@@ -23,7 +24,7 @@ from jaxacf.signals.noise_floor import white_noise
 from jaxacf.signals.sources import Source
 
 FEWEST_SAMPLES = 64  # of sound
-_PIECE_VALUES = 2**21  # A longer recording's features are the mean of those of its pieces.
+_PIECE_VALUES = 2**21  # the most that are held at once
 _BATCH_VALUES = 2**20
 _MOST_THREADS = 8  # Each holds a batch, and they share Python's lock.
 _SHRINKING = 0.75  # A half would do for noise, but a short recording's statistics are biased too.
@@ -57,12 +58,13 @@ class FeatureEstimator(RecordingEstimator):
 
     def _choose_features(self, sources: Sequence[Source]) -> None:
         """The statistics stop at the time scales that a typical recording holds."""
-        median = np.median([source.samples * self.front_end_.ratio(source) for source in sources])
+        lengths = [source.samples * self.front_end_.ratio(source) for source in sources]
+        median = np.median(lengths)
         if median < FEWEST_SAMPLES:
             raise ValueError(
                 f"the recordings have about {median:.0f} samples, and need {FEWEST_SAMPLES} or more"
             )
-        self.typical_samples_ = round(median)
+        self.typical_samples_, self.longest_samples_ = round(median), round(max(lengths))
         self.groups_ = {name: len(values) for name, values in self._example().items()}
 
     def _example(self) -> Vector:
@@ -74,9 +76,10 @@ class FeatureEstimator(RecordingEstimator):
         features = np.zeros((len(sources), sum(self.groups_.values())), np.float32)
         samples = np.zeros(len(sources))
         settings, new = repr((self.front_end_, self.groups_)), {}
+        keys = [(source.chunks, self._piece_count(source), settings) for source in sources]
         for index, source in enumerate(sources):
-            if isinstance(source, Reused) and (source.chunks, settings) in source.features:
-                features[index], samples[index] = source.features[source.chunks, settings]
+            if isinstance(source, Reused) and keys[index] in source.features:
+                features[index], samples[index] = source.features[keys[index]]
             else:
                 new[index] = source
         for owner, count, vector in self._of_pieces(new):
@@ -85,21 +88,27 @@ class FeatureEstimator(RecordingEstimator):
         features[samples == 0] = np.nan
         for index, source in new.items():
             if isinstance(source, Reused):
-                source.features[source.chunks, settings] = features[index].copy(), samples[index]
+                source.features[keys[index]] = features[index].copy(), samples[index]
         return Summary(features, samples)
 
+    def _piece_count(self, source: Source) -> int:
+        """Statistics drift with length, so a longer recording than any in training is averaged."""
+        in_memory = max(_PIECE_VALUES // source.channels, 16 * LONGEST)
+        samples = source.samples * self.front_end_.ratio(source)
+        return max(round(samples / self.longest_samples_), math.ceil(samples / in_memory), 1)
+
     def _distances(
-        self, neighbourhood: Neighbourhood, summary: Summary
+        self, neighbourhood: Neighbourhood, summary: Summary, power: int = 2
     ) -> Float[np.ndarray, "recordings groups"]:
         """How far each group of features is from the nearest references. About 1 is usual."""
-        sizes = np.array(list(self.groups_.values()))
-        squares = neighbourhood.residuals(summary.features) ** 2
-        distances = np.sqrt(np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=1) / sizes)
-        # A short recording's statistics are noisier, and mean nothing up to a segment and a half.
+        # A short recording's statistics are noisier, and mean nothing with under five segments.
         endings = [name.rpartition("_")[2] for name in self.groups_]
-        least = np.array([1.5 * int(length) if length.isdigit() else 0 for length in endings])
+        least = np.array([2.5 * int(length) if length.isdigit() else 0 for length in endings])
         shares = (summary.samples[:, None] - least) / np.maximum(self.typical_samples_ - least, 1)
-        return distances * shares.clip(0, 1) ** _SHRINKING
+        sizes = np.array(list(self.groups_.values()))
+        weights = (shares.clip(0, 1) ** _SHRINKING).astype(np.float32).repeat(sizes, axis=1)
+        powers = abs(neighbourhood.residuals(summary.features, weights)) ** power
+        return (np.add.reduceat(powers, np.cumsum(sizes) - sizes, axis=1) / sizes) ** (1 / power)
 
     def _of_pieces(self, sources: dict[int, Source]) -> Iterator[tuple[int, int, np.ndarray]]:
         if not sources:
@@ -108,15 +117,23 @@ class FeatureEstimator(RecordingEstimator):
         threads = min(core_count(), _MOST_THREADS)
         work = as_here(partial(self._of_batch, tracker))
         with ThreadPoolExecutor(threads) as executor:
-            for results in Runner(executor, threads + 1).in_order(
-                work, _batches(self.front_end_, sources)
-            ):
+            for results in Runner(executor, threads + 1).in_order(work, self._batches(sources)):
                 yield from results
+
+    def _batches(self, sources: dict[int, Source]) -> Iterator[list[_Piece]]:
+        batch, values = [], 0
+        for owner, source in sources.items():
+            for samples in self.front_end_.read(source, self._piece_count(source)):
+                batch.append(_Piece(owner, samples, self.front_end_.ratio(source)))
+                if (values := values + samples.size + LONGEST * len(samples)) >= _BATCH_VALUES:
+                    yield batch
+                    batch, values = [], 0
+        yield batch
 
     def _of_batch(self, tracker: Tracker, batch: list[_Piece]) -> list[tuple[int, int, np.ndarray]]:
         front_end = replace(self.front_end_, keep_level=True)
         prepared = [front_end.prepare(piece.samples, piece.ratio) for piece in batch]
-        counts = [np.isfinite(each.samples).sum(axis=1).max() for each in prepared]
+        counts = [int(np.isfinite(each.samples).sum(axis=1).max()) for each in prepared]
         usable = [index for index, count in enumerate(counts) if count >= FEWEST_SAMPLES]
         vectors = self._vectors(tracker, [prepared[index] for index in usable]) if usable else []
         return [
@@ -126,7 +143,7 @@ class FeatureEstimator(RecordingEstimator):
 
     def _vectors(self, tracker: Tracker, recordings: Sequence[Prepared]) -> list[Vector]:
         typical = 2 ** (self.typical_samples_.bit_length() - 1)
-        lengths = [length for length in RESOLUTIONS if 2 * length <= typical]
+        lengths = [length for length in RESOLUTIONS if 3.5 * length <= self.typical_samples_]
         fewest = max(2 * lengths[-1], LONGEST * self.log_j)
         signals = [x for recording in recordings for x in _unit_signals(recording, fewest)]
         tracks, log_j = tracker.tracks(signals), tracker.log_j(signals)
@@ -143,18 +160,6 @@ class FeatureEstimator(RecordingEstimator):
                     vector[prefix + name] = values
             vectors.append(vector)
         return vectors
-
-
-def _batches(front_end: FrontEnd, sources: dict[int, Source]) -> Iterator[list[_Piece]]:
-    batch, values = [], 0
-    for owner, source in sources.items():
-        most = max(_PIECE_VALUES, 16 * LONGEST * source.channels) / front_end.ratio(source)
-        for samples in front_end.read(source, most):
-            batch.append(_Piece(owner, samples, front_end.ratio(source)))
-            if (values := values + samples.size + LONGEST * len(samples)) >= _BATCH_VALUES:
-                yield batch
-                batch, values = [], 0
-    yield batch
 
 
 def _unit_signals(recording: Prepared, fewest: int) -> Iterator[Float[np.ndarray, " _samples"]]:

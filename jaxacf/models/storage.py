@@ -31,9 +31,10 @@ MODEL_FORMAT_VERSION = 2
 Model = SignalClassifier | NoveltyDetector | ClassSpecificClassifier
 
 # The fitted attributes, less their underscores, that go into the JSON as they are.
+_FEATURES = ("typical_samples", "longest_samples", "groups")
 _SMALL: dict[Any, tuple[str, ...]] = {
-    SignalClassifier: ("typical_samples", "groups", "temperature", "usual_distance"),
-    NoveltyDetector: ("typical_samples", "groups", "offset"),
+    SignalClassifier: (*_FEATURES, "temperature", "usual_distance"),
+    NoveltyDetector: (*_FEATURES, "offset"),
     ClassSpecificClassifier: (
         "method",
         "temperature",

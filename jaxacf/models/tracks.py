@@ -31,6 +31,7 @@ class Tracks(NamedTuple):
     level: Float[np.ndarray, "1 segments"]  # log r[0]
     lar: Float[np.ndarray, "order segments"]
     bands: Float[np.ndarray, "bands segments"]  # the log of each one's power
+    power: Float[np.ndarray, " bins"]  # the mean periodogram, or nothing where there are no bands
 
 
 class Tracker:
@@ -46,11 +47,14 @@ class Tracker:
         blocks, firsts = _run(self._tracks, signals, LONGEST // 2)
         results: list[dict[int, Tracks]] = [{} for _ in signals]
         for length, (order, _) in RESOLUTIONS.items():
-            values = np.concatenate([block[length] for block in blocks], axis=1)
+            values = np.concatenate([block[length][0] for block in blocks], axis=1)
+            spectra = np.concatenate([block[length][1] for block in blocks])
             for own, signal, first in zip(results, signals, firsts, strict=True):
-                count = segment_count(len(signal), length, length // 2)
-                part = values[:, first // (length // 2) :][:, :count]
-                own[length] = Tracks(part[:1], part[1 : order + 1], part[order + 1 :])
+                start = first // (length // 2)
+                rows = slice(start, start + segment_count(len(signal), length, length // 2))
+                level, lar, bands = np.split(values[:, rows], [1, order + 1])
+                power = spectra[rows].sum(axis=0) / max(level.size, 1) + _FAINTEST
+                own[length] = Tracks(level, lar, bands, power)
         return results
 
     def log_j(
@@ -79,8 +83,8 @@ def _run(workers: Workers, signals: Sequence[np.ndarray], hop: int) -> tuple[lis
     return [results for results, _ in workers.map(blocks)], firsts
 
 
-def _tracks(rows: Float[Array, "rows longest"]) -> dict[int, Float[Array, "_values _segments"]]:
-    """The segments that start in the first half of each row."""
+def _tracks(rows: Float[Array, "rows longest"]) -> dict[int, tuple[Array, Array]]:
+    """The tracks and periodograms of the segments that start in the first half of each row."""
     results = {}
     for length, (order, bands) in RESOLUTIONS.items():
         halves = rows.reshape(len(rows), -1, length // 2)[:, : LONGEST // length + 1]
@@ -90,11 +94,13 @@ def _tracks(rows: Float[Array, "rows longest"]) -> dict[int, Float[Array, "_valu
         reflection = matching_model(acf).reflection
         # Single precision is ample for statistics, and its logarithms and FFTs are far quicker.
         parts = [acf[:, :1], (1 - reflection) / (1 + reflection)]
+        spectrum = jnp.zeros((len(segments), 0), jnp.float32)
         if bands:
             spectrum = squared_dft(segments.astype(jnp.float32)) / length
             weights = band_weights(length, bands)
             parts.append(jnp.matmul(spectrum, weights, precision="highest") + _FAINTEST)
-        results[length] = jnp.log(jnp.concatenate([p.T.astype(jnp.float32) for p in parts]))
+        values = jnp.concatenate([part.T.astype(jnp.float32) for part in parts])
+        results[length] = jnp.log(values), spectrum
     return results
 
 

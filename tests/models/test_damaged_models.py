@@ -45,7 +45,7 @@ def test_changed_or_missing_bytes_never_give_another_model(tmp_path):
         ),
         (
             "settings",
-            lambda text: json.dumps(json.loads(str(text)) | {"model_format_version": 2}),
+            lambda text: json.dumps(json.loads(str(text)) | {"model_format_version": 99}),
             "upgrade jaxacf",
         ),
     ],
