@@ -11,6 +11,7 @@ from scipy.signal import lfilter, resample
 import jaxacf
 from jaxacf.cli import segment
 from jaxacf.models import storage
+from jaxacf.runtime import programs
 
 LEARN = "--states 2 --lengths 64 --orders 2"
 pytestmark = pytest.mark.slow
@@ -62,6 +63,14 @@ def test_the_minimum_duration_is_in_seconds_or_in_samples(random):
     for option in ("--min-duration 500", "--min-duration 5 --sample-rate 100"):
         assert stretches(f"x.npy {LEARN} {option}")["end"] == [2688, 3968]
     assert stretches(f"x.npy {LEARN} --min-duration inf")["end"] == [3968]
+
+
+def test_stored_programs_work_with_fresh_ones(random, monkeypatch, tmp_path):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "programs"))
+    np.save("x.npy", alternating(random, 1280, 1280))
+    for least in (100, 0):
+        monkeypatch.setattr(programs, "_entries", {})  # as in a new process
+        assert stretches(f"x.npy {LEARN} --min-duration {least}")["end"] == [1280, 2560]
 
 
 def test_states_learnt_from_excerpts_cover_the_whole_file(random, monkeypatch):
