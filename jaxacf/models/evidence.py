@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
         """A typicality and an advantage well below those of these ordinary signals."""
         low, middle = np.quantile(self.typicality, [_LOW, 0.5])
         return (
-            float(low - max(2 * (middle - low), _LEAST_MARGIN)),
+            float(low - max(3 * (middle - low), _LEAST_MARGIN)),
             min(0.0, 2 * float(np.quantile(self.advantage, _LOW))),
         )
 
