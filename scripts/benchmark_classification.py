@@ -19,7 +19,7 @@ from jaxacf import ClassSpecificClassifier, MultiResolutionHMM, NoveltyDetector,
 from jaxacf.models.recordings import Reused, as_sources
 
 PARTS = ("default", "log-j", "likelihood", "novelty", "commands")
-HMM = MultiResolutionHMM(5, lengths=(128, 256), orders=12, components=4, ordered=True, steps=10)
+HMM = MultiResolutionHMM(5, orders=12, components=4, ordered=True)  # as `train --states 5` makes it
 LIKELIHOOD_MODELS = {
     "an HMM": ClassSpecificClassifier(hmm=HMM),
     "a mixture over resolutions": ClassSpecificClassifier(),

@@ -34,8 +34,8 @@ Lengths = Annotated[str, Option(help="Segment lengths, separated by commas.")]
 Orders = Annotated[
     str | None,
     Option(
-        help="Orders to choose from; for an HMM, one or one a length.",
-        show_default="4,8,12, or 8 in an HMM",
+        help="One order, or one for each length.",
+        show_default="8",
     ),
 ]
 Window = Annotated[

@@ -50,7 +50,7 @@ _MODEL = {
     "orders": _specific(
         str | None,
         "Orders to choose from; for an HMM, one or one a length.",
-        show_default="4,8,12, or 8 in an HMM",
+        show_default="4,8,12, or 12 in an HMM",
     ),
     "states": _specific(int | None, "More than 1 gives each class an HMM.", min=1, max=256),
     "components": _specific(
@@ -58,7 +58,7 @@ _MODEL = {
         "The most Gaussians in a mixture.",
         min=1,
         max=256,
-        show_default="8, or 2 in an HMM",
+        show_default="8, or 4 in an HMM",
     ),
     "method": _specific(str | None, "ar, white, circular or ml.", show_default="ml"),
 }
@@ -116,7 +116,8 @@ def new_model(choice: dict[str, Any], channel: int | None, novelty: bool) -> Any
     options["method"] = choice.get("method", "ml")
     if (states := choice.get("states", 1)) == 1:
         return ClassSpecificClassifier(components=choice.get("components", 8), **options, **shared)
-    options |= {"components": choice.get("components", 2), "random_state": shared["random_state"]}
+    options |= {"components": choice.get("components", 4), "random_state": shared["random_state"]}
+    options.setdefault("orders", 12)
     hmm = MultiResolutionHMM(states, ordered=True, **options)
     return ClassSpecificClassifier(hmm=hmm, **shared)
 

@@ -1,7 +1,7 @@
 """The features of signals at several resolutions, all over the same samples."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from jaxacf.projection.methods import check_method
 
 _BATCH_SAMPLES = 2**21
 _ROWS_AT_ONCE = 2**14
-_EXCERPTS = 128
 
 
 class Resolution(NamedTuple):
@@ -57,14 +56,6 @@ class Frames(NamedTuple):
         }
         return Frames(self.base, owners, self.bounds[rows], self.log_energies[rows], features)
 
-    def spread_sample(self, most_rows: int) -> "Frames":
-        """At most so many rows, as evenly spread excerpts that each count as a signal."""
-        if (count := len(self.owners)) <= most_rows:
-            return self
-        excerpt, place = np.divmod(np.arange(count), count / _EXCERPTS)
-        owners = self.owners + excerpt.astype(int)
-        return self._replace(owners=owners).select(place < most_rows // _EXCERPTS)
-
 
 def check_resolutions(pairs: Iterable[tuple[int, int]], method: str) -> list[Resolution]:
     """Distinct resolutions that the method can take, from the shortest up."""
@@ -98,13 +89,11 @@ def make_frames(
     signals: Sequence[Float[np.ndarray, " samples"]],
     models: Sequence[Sequence[Resolution]],
     method: str,
-    advance: Callable[[int], None] = lambda _samples: None,
 ) -> Frames:
     """Frames that every one of these models can score in full.
 
     Digital silence and gaps are cut out. What is left is used in blocks that each model's shortest
-    length divides, and a block is dropped if one of those lengths is flagged in it. `advance` is
-    told of the samples that are done, at each resolution in turn.
+    length divides, and a block is dropped if one of those lengths is flagged in it.
     """
     shortest = {min(model) for model in models}
     base = math.gcd(*(resolution.length for resolution in shortest))
@@ -121,9 +110,7 @@ def make_frames(
     hops: dict[Resolution, int] = {}
     for model in models:
         hops |= {each: math.gcd(hops.get(each, 0), min(model).length) for each in model}
-    features = {
-        each: _features(samples, each, hop, base, method, advance) for each, hop in hops.items()
-    }
+    features = {each: _features(samples, each, hop, base, method) for each, hop in hops.items()}
 
     usable = np.ones(len(samples) // block, bool)
     for each in shortest:
@@ -175,7 +162,6 @@ def _features(
     hop: int,
     base: int,
     method: str,
-    advance: Callable[[int], None],
 ) -> Float[np.ndarray, "time columns"]:
     (length, order), step = resolution, hop * _ROWS_AT_ONCE
     values = np.full((len(samples) // base, order + 2), np.nan)
@@ -186,5 +172,4 @@ def _features(
         )
         last_rows = (first + table["start"] + length) // base - 1
         values[last_rows] = np.c_[table["log_j_lar"], table["lar"]]
-        advance(min(step, len(part)))
     return values

@@ -46,6 +46,8 @@ class FrontEnd:
             raise ValueError("there are no recordings to train on")
         if self.noise_floor is not None and not 0 < self.noise_floor <= 200:
             raise ValueError(f"noise_floor must be 0 to 200 decibels, not {self.noise_floor}")
+        if self.channel and all(source.channels == 1 for source in sources):
+            raise ValueError(f"the recordings' only channel is 0, not {self.channel}")
         rates = [source.sample_rate for source in sources if not math.isnan(source.sample_rate)]
         first, whole = sources[0], self.channel is None
         suited = replace(

@@ -23,14 +23,10 @@ def find_stretches(
     frames: Frames,
     sound: Bool[np.ndarray, " samples"],
     min_duration: int = 0,
-    ratio: float = 1,
 ) -> Segmentation:
-    """The best path through one signal's frames, or `lasting_states` in each run of its sound.
-
-    A signal that was resampled by `ratio` has its result and `min_duration` in the former samples.
-    """
+    """The best path through one signal's frames, or `lasting_states` in each run of its sound."""
     rows, bounds = _cells(frames.bounds, sound)
-    starts, ends = np.rint(bounds.T / ratio).astype(int)
+    starts, ends = bounds.T
     after_silence = starts != np.roll(ends, 1)
     shares = state_shares(model, frames, best=not min_duration)[rows]
     states = shares.argmax(axis=1)
@@ -38,7 +34,16 @@ def find_stretches(
         for low, high in pairwise([*np.flatnonzero(after_silence), len(rows)]):
             edges = np.r_[starts[low], ends[low:high]]
             states[low:high] = lasting_states(shares[low:high], edges, min_duration)
-    first = after_silence | (np.diff(states, prepend=-1) != 0)
+    return joined_stretches(starts, ends, states)
+
+
+def joined_stretches(
+    starts: Int[np.ndarray, " pieces"],
+    ends: Int[np.ndarray, " pieces"],
+    states: Int[np.ndarray, " pieces"],
+) -> Segmentation:
+    """With adjoining pieces of one state as one."""
+    first = (starts != np.roll(ends, 1)) | (np.diff(states, prepend=-1) != 0)
     return Segmentation(starts[first], ends[np.roll(first, -1)], states[first])
 
 

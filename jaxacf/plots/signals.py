@@ -23,9 +23,10 @@ from jaxacf.plots.panels import (
 from jaxacf.series.segmentation import periodic_window
 from jaxacf.signals.inputs import open_inputs
 from jaxacf.signals.reading import check_reading
+from jaxacf.signals.sources import Source
 
 if TYPE_CHECKING:
-    from jaxacf.models.hmm import Segmentation
+    from jaxacf.models.stretches import Segmentation
 
 _MOST_BOUNDARIES = 100
 _CAUSES = {"silent": "silence", "non_finite": "gaps", "": "no row"}
@@ -142,11 +143,18 @@ def plot_segmentation(
     ['state 0', 'state 1']
     """
     check_frequency_scale(frequency_scale)
-    start, end, state = map(np.asarray, segmentation)
     (source,) = open_inputs(np.asanyarray(signal), check_reading(sample_rate=sample_rate)).sources
+    return segmentation_figure(source, 0, segmentation, frequency_scale)
+
+
+def segmentation_figure(
+    source: Source, channel: int, segmentation: "Segmentation", frequency_scale: str = "auto"
+) -> Figure:
+    """That picture for one channel of a source, which is read once."""
+    start, end, state = map(np.asarray, segmentation)
     rate = clock_rate(source.sample_rate)
     unit, length = rate or 1, choose_length(source.samples, rate)
-    _, edges, _, segments = scan(source, 0, range(source.samples), length)
+    _, edges, _, segments = scan(source, channel, range(source.samples), length)
     window = periodic_window("hann", length)
     with np.errstate(all="ignore"):
         spectra = abs(np.fft.rfft(segments * window, 2 * length)) / np.linalg.norm(window)
@@ -175,10 +183,3 @@ def plot_segmentation(
     if handles := band.patches[: len(COLOURS)]:
         figure.legend(handles=handles, loc="outside upper center", ncols=6, frameon=False)
     return figure
-
-
-def segmentation_figure(
-    signal: Float[np.ndarray, " samples"], rate: float | None, stretches: "Segmentation"
-) -> Figure:
-    """`plot_segmentation`, with the rate before the stretches."""
-    return plot_segmentation(signal, stretches, rate)

@@ -134,11 +134,11 @@ for command in COMMANDS:
         "[grid]\ndraws = [29, 30]\n"
     )
     commands = [f"{COMMANDS[3]} --states 2", "classify m.npz in", COMMANDS[-1]]
-    watched = ["_features", "_baum_welch", "forward", "_simulate_arma"]
+    watched = ["_features", "_baum_welch", "_totals", "_simulate_arma"]
     code = f"COMMANDS, WATCHED = {commands}, {watched}\n{code}"
     assert python(code, JAX_NUM_CPU_DEVICES="2").splitlines() == [
         "[('_baum_welch', False), ('_features', True)]",
-        "[('_features', True), ('forward', False)]",
+        "[('_features', True), ('_totals', False)]",
         "[('_simulate_arma', False), ('_simulate_arma', True)]",
     ]
 

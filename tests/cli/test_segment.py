@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter, resample
 
 import jaxacf
-from jaxacf.cli import segment
-from jaxacf.models import storage
+from jaxacf.models import long_signals
 from jaxacf.runtime import programs
 
 LEARN = "--states 2 --lengths 64 --orders 2"
@@ -74,9 +73,26 @@ def test_stored_programs_work_with_fresh_ones(random, monkeypatch, tmp_path):
 
 
 def test_states_learnt_from_excerpts_cover_the_whole_file(random, monkeypatch):
-    monkeypatch.setattr(segment, "_MOST_TRAINING_ROWS", 512)
+    monkeypatch.setattr(long_signals, "_BLOCK_SAMPLES", 2**15)
     np.save("x.npy", alternating(random, 32_000, 6400, 25_600))
     assert stretches(f"x.npy {LEARN}")["end"] == [32_000, 38_400, 64_000]
+
+
+@pytest.mark.parametrize("least", [0, 500, 3000])
+def test_blocks_give_the_stretches_of_the_whole(random, monkeypatch, least):
+    save_model(random, states=2)
+    x = alternating(random, *640 * random.integers(1, 9, 30))
+    soundfile.write("x.wav", np.insert(x, 25_600, np.zeros(9000)), 8000)
+    command = f"x.wav --model m.npz --min-duration {least / 8000}"
+    whole = stretches(command)
+    monkeypatch.setattr(long_signals, "_BLOCK_SAMPLES", 2**14)
+    monkeypatch.setattr(long_signals, "_LOOKAHEAD", 2**11)
+    monkeypatch.setattr(long_signals, "_EXCERPTS", 8)
+    found = stretches(command)
+    lengths = np.subtract(found["end"], found["start"])
+    assert (lengths.sum(), lengths.min() >= least) == (len(x), True)
+    states = (np.repeat(t["state"], np.subtract(t["end"], t["start"])) for t in (whole, found))
+    assert np.equal(*states).mean() > (0.99 if least < 640 else 0.9)
 
 
 def test_a_model_brings_its_front_end(random):
@@ -100,8 +116,8 @@ def test_a_model_with_one_state_is_pointed_out(random, states):
     assert ("only one state" in said) == (states == 1)
 
 
-def test_a_model_of_another_kind_is_refused(monkeypatch):
-    monkeypatch.setattr(storage, "load_model", lambda path: (object(), None, None))
+def test_a_model_of_another_kind_is_refused(random):
+    jaxacf.save_model("m.npz", jaxacf.NoveltyDetector().fit(random.normal(size=(9, 500))))
     result = run("segment x.wav -o s.csv --model m.npz")
     assert result.exit_code == 2
     assert "classify --window" in result.stderr

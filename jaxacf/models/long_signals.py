@@ -1,0 +1,96 @@
+"""Segmenting a signal of any length, with only one block of it in memory."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxacf.models.frames import Frames
+from jaxacf.models.front_end import FrontEnd
+from jaxacf.models.signal_model import SignalModel
+from jaxacf.models.stretches import Segmentation, find_stretches, joined_stretches
+from jaxacf.signals.sources import Source
+
+_BLOCK_SAMPLES = 2**21
+_EXCERPTS = 128
+_LOOKAHEAD = 2**14  # samples. What is found this near a block's end is decided again with the next.
+
+Signal = Float[np.ndarray, " _samples"]
+
+
+class Survey(NamedTuple):
+    """What a first pass finds."""
+
+    excerpts: list[Signal]  # the whole signal if it fits in a block, and otherwise that much of it
+    level: float  # to divide the samples by
+    samples: int  # at the model's rate
+
+
+def survey(front_end: FrontEnd, source: Source) -> Survey:
+    """Evenly spread excerpts of the sound, to learn from."""
+    blocks = _block_count(front_end, source)
+    each = math.ceil(_EXCERPTS / blocks) if blocks > 1 else 1
+    excerpts, levels, weights, samples = [], [], [], 0
+    for block, level in _blocks(front_end, source):
+        sound = block[np.isfinite(block)]
+        parts = np.array_split(sound, each)
+        excerpts += [part[: _BLOCK_SAMPLES // (each * blocks)].copy() for part in parts]
+        levels.append(level)
+        weights.append(len(sound))
+        samples += len(block)
+    overall = np.hypot.reduce(levels * np.sqrt(np.divide(weights, max(sum(weights), 1))))
+    level = 1.0 if front_end.keep_level or not overall else float(overall)
+    return Survey([excerpt / level for excerpt in excerpts], level, samples)
+
+
+def segment_source(
+    front_end: FrontEnd,
+    source: Source,
+    found: Survey,
+    model: SignalModel,
+    frames_of: Callable[[list[Signal]], Frames],
+    min_duration: int,
+) -> Segmentation:
+    """`find_stretches`, with the result and `min_duration` in the source's own samples."""
+    ratio = found.samples / source.samples
+    # One more sample makes up for rounding the ends.
+    least = math.ceil((min_duration + (ratio != 1)) * ratio) if min_duration else 0
+    lookahead = max(_LOOKAHEAD, 2 * least)
+    parts, held, position = [], np.zeros(0), 0
+    for block, _ in _blocks(front_end, source):
+        held = np.concatenate([held, block / found.level])
+        last = position + len(held) == found.samples
+        if not last and len(held) < 2 * lookahead:
+            continue
+        frames = frames_of([held])
+        start, end, state = stretches = find_stretches(model, frames, np.isfinite(held), least)
+        cut = len(held) if last else _cut(stretches, frames, len(held) - lookahead, least)
+        kept = np.c_[position + start, position + end.clip(max=cut), state][start < cut]
+        parts.append(kept)
+        held, position = held[cut:].copy(), position + cut
+    start, end, state = joined_stretches(*np.concatenate(parts).T)
+    return Segmentation(np.rint(start / ratio).astype(int), np.rint(end / ratio).astype(int), state)
+
+
+def _cut(stretches: Segmentation, frames: Frames, near: int, least: int) -> int:
+    """A place that splits no base segment, and leaves no stretch shorter than `least`."""
+    if not (around := (stretches.start <= near) & (near < stretches.end)).any():
+        return near
+    start, end = stretches.start[around][0], stretches.end[around][0]
+    cut = frames.bounds[np.searchsorted(frames.bounds[:, 0], near, "right") - 1, 0]
+    return int(start if cut - start < least else end if end - cut < least else cut)
+
+
+def _block_count(front_end: FrontEnd, source: Source) -> int:
+    return max(math.ceil(source.samples * front_end.ratio(source) / _BLOCK_SAMPLES), 1)
+
+
+def _blocks(front_end: FrontEnd, source: Source) -> Iterator[tuple[Signal, float]]:
+    """Each block at the level that it has, and that level."""
+    as_it_is = replace(front_end, keep_level=True)
+    for samples in front_end.read(source, _block_count(front_end, source)):
+        (block,), (level,) = as_it_is.prepare(samples, front_end.ratio(source))
+        yield block, level
