@@ -102,6 +102,8 @@ def _by_table(sources: Sequence[Source], table: Path, naming: Naming) -> dict[in
     found: dict[int, Fields] = {}
     for fields in _rows(table, naming):
         name = fields.pop("file")
+        # Two labels that look the same must not be two classes.
+        fields = {kind: " ".join(value.split()) for kind, value in fields.items()}
         named = by_ending.get(PurePosixPath(name.replace("\\", "/")).parts, ())
         if len({paths[index] for index in named}) > 1:
             raise ValueError(f"{table} names {name!r}, which matches several files; add its folder")

@@ -137,7 +137,7 @@ for command in COMMANDS:
     watched = ["_features", "_baum_welch", "_totals", "_simulate_arma"]
     code = f"COMMANDS, WATCHED = {commands}, {watched}\n{code}"
     assert python(code, JAX_NUM_CPU_DEVICES="2").splitlines() == [
-        "[('_baum_welch', False), ('_features', True)]",
+        "[('_baum_welch', False), ('_features', True), ('_totals', False)]",
         "[('_features', True), ('_totals', False)]",
         "[('_simulate_arma', False), ('_simulate_arma', True)]",
     ]
