@@ -67,10 +67,10 @@ def classify(
 
         from jaxacf.models.decisions import decide_all
         from jaxacf.models.recordings import watched
-        from jaxacf.signals.inputs import open_inputs
         from jaxacf.tables import destination
 
-        estimator, found = training.saved_model(model, channel), open_inputs(inputs, reading)
+        estimator = training.saved_model(model, channel)
+        found = training.open_for(estimator, inputs, reading)
         picture = output and timeline and len(found.sources) == 1 and output.with_suffix(".png")
         if output:
             destination.check_csv_destination(output, [model, *inputs])

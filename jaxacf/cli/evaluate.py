@@ -71,7 +71,10 @@ def evaluate(
 
         for name in [*choice, *["folds"] * bool(folds)] if model else ():
             raise ValueError(f"--{name.replace('_', '-')} is for training, and --model is trained")
-        found = open_inputs(inputs, reading)
+        estimator: Any = model and training.saved_model(model, channel)
+        found = (
+            training.open_for(estimator, inputs, reading) if model else open_inputs(inputs, reading)
+        )
         named = [*inputs, *filter(None, [model, naming.labels])]
         picture = output or Path(_PICTURE)
         check_picture(picture, named, "evaluate", named=bool(output))
@@ -80,7 +83,6 @@ def evaluate(
         if normal not in (None, *names):
             raise ValueError(f"no file has the label {normal!r} that --normal names")
         if model:
-            estimator = training.saved_model(model, channel)
             estimator.front_end_.check_all(files.sources)
         else:
             normal = names[0] if len(names) == 1 else normal

@@ -9,7 +9,7 @@ _option = partial(grouped_option, "Reading signals")
 _OPTIONS = {
     "signal": _option(
         list[str] | None,
-        "The column, variable or channel to read, by name or by position from 1.",
+        "A column, variable or channel to read, by name or position from 1. Repeat it for several.",
         metavar="NAME",
         show_default="its one signal",
     ),

@@ -1,5 +1,7 @@
 """`jaxacf train`."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,7 +38,7 @@ def train(
         from jaxacf.models.recordings import watched
         from jaxacf.models.storage import save_model
         from jaxacf.signals.inputs import open_inputs
-        from jaxacf.signals.sources import same_rate
+        from jaxacf.signals.sources import first_few, same_rate
         from jaxacf.tables.destination import check_destination, check_found_files
 
         if output.suffix.lower() != ".npz":
@@ -54,6 +56,7 @@ def train(
         ):
             sources = [watched(source, advance) for source in files.sources]
             model = evaluation.train(model, *training.examples_of(files, sources, window))
+        model.front_end_ = replace(model.front_end_, signal=reading.signal)
         save_model(output, model)
 
     what = "a novelty detector" if novelty else f"{len(model.classes_)} classes"
@@ -63,6 +66,11 @@ def train(
             f"  All have the label {files.labels[0]}, which is taken as normal. "
             f"The false-alarm rate is {100 * model.false_alarm_rate:g}%."
         )
+    else:
+        sizes = sorted(Counter(files.labels).items())
+        say("  Classes: " + first_few([f"{label} ({count:,})" for label, count in sizes], 20))
+    if files.groups:
+        say("  Groups: " + first_few(sorted(set(files.groups)), 20))
     for label, pairs in getattr(model, "resolutions_", {}).items():
         say(f"  {label}: " + "; ".join(f"length {n}, order {order}" for n, order in pairs))
     rate = model.front_end_.sample_rate
@@ -70,5 +78,8 @@ def train(
         say(f"Resampled {counted(resampled, 'file')} to {rate:g} Hz")
     if unusable := getattr(model, "unusable_", 0):
         say(f"Left out: {counted(unusable, 'recording')} with no usable sound")
+    if outliers := getattr(model, "outliers_", None):
+        names = first_few(list(dict.fromkeys(outliers)), 5)
+        say(f"Left out: {counted(len(outliers), 'example')} far unlike the rest, from {names}")
     for note in files.notes:
         say(note)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from jaxacf.models.labels import Labelled, Naming
     from jaxacf.signals.inputs import Inputs
+    from jaxacf.signals.reading import Reading
     from jaxacf.signals.sources import Source
 
 _naming = partial(grouped_option, "Labels and groups")
@@ -132,6 +133,15 @@ def saved_model(path: Path, channel: int | None) -> Any:
             raise ValueError(f"{path} takes {count} channels together, so --channel cannot apply")
         model.front_end_ = replace(model.front_end_, channel=channel)
     return model
+
+
+def open_for(model: Any, inputs: list[Path], reading: "Reading") -> "Inputs":
+    """The inputs, with the `--signal` that the model was trained with if they have it."""
+    from jaxacf.signals.inputs import open_inputs
+
+    signal = reading.signal or tuple(model.front_end_.signal)
+    found = open_inputs(inputs, replace(reading, signal=signal))
+    return found if found.sources or signal == reading.signal else open_inputs(inputs, reading)
 
 
 def labelled_files(found: "Inputs", naming: "Naming") -> "Labelled":

@@ -86,6 +86,8 @@ class RecordingClassifier(ClassifierMixin, RecordingEstimator):
     def _learn_classes(self, y: Any, sources: Sequence[Source]) -> Int[np.ndarray, " recordings"]:
         if y is None:
             raise ValueError("this classifier requires y to be passed, but the target y is None")
+        if any(label is None or label != label for label in np.array(y, object).flat):
+            raise ValueError("a label is missing (None or NaN); leave that recording out")
         check_classification_targets(labels := column_or_1d(y, warn=True))
         if len(labels) != len(sources):
             raise ValueError(f"there are {len(sources)} signals but {len(labels)} labels")

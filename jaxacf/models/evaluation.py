@@ -91,7 +91,7 @@ def cross_validate(
         if isinstance(model, RecordingClassifier) and len(set(truth[rows])) < 2:
             raise ValueError(
                 f"with fold {name} held out, one class is left to train on; "
-                "each class needs recordings in two folds or more"
+                "each class needs files in two folds or more"
             )
         trained = train(model, reused[rows], truth[rows], None if groups is None else groups[rows])
         parts.append(answer(trained, reused[held], truth[held]))

@@ -39,6 +39,7 @@ class FrontEnd:
     channels: int = 1
     channel_names: Sequence[str] = ()
     scaling: str | None = None
+    signal: Sequence[str] = ()  # the columns or variables that the commands read from the files
 
     def suited_to(self, sources: Sequence[Source]) -> "FrontEnd":
         """For these training recordings. Unless a rate is set, it is the lowest of theirs."""
@@ -94,7 +95,7 @@ class FrontEnd:
         if source.channels != self.channels:
             raise ValueError(
                 f"it has {source.channels} channel{'s' * (source.channels > 1)}, and {other} "
-                f"{self.channels}; choose one with --channel (channel=)"
+                f"{self.channels}" + "; choose one with --channel (channel=)" * (self.channels == 1)
             )
         return list(range(self.channels))
 

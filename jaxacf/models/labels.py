@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from jaxacf.signals.readers.text.rows import find_separator, read_rows
-from jaxacf.signals.sources import Source, path_text
+from jaxacf.signals.sources import Source, first_few, path_text
 
 _HEADINGS = {
     "file": ("file", "filename", "path", "source", "recording"),
@@ -55,7 +55,8 @@ def label_sources(sources: Sequence[Source], naming: Naming) -> Labelled:
         if not kept:
             raise ValueError(f"every file, such as {sources[min(found)].name}, is one {lacking}")
         if left_out := len(found) - len(kept):
-            notes.append(f"Left out: {left_out:,} file{'s' * (left_out > 1)} {lacking}")
+            names = first_few([sources[index].name for index in found if index not in kept], 2)
+            notes.append(f"Left out: {left_out:,} file{'s' * (left_out > 1)} {lacking}: {names}")
         return kept
 
     if naming.pattern:

@@ -16,7 +16,7 @@ from jaxacf.numerics.foreign import has_time_index, is_frame, plain_series
 from jaxacf.signals.inputs import open_inputs
 from jaxacf.signals.reading import check_reading
 from jaxacf.signals.series import only_source
-from jaxacf.signals.sources import Chunks, Source, cause_of
+from jaxacf.signals.sources import Chunks, Source, cause_of, regrouped
 
 _FEWEST_SAMPLES = 16  # Fewer numbered columns are channels.
 _CHUNK_VALUES = 2**18
@@ -43,6 +43,12 @@ def as_sources(recordings: Any, sample_rate: float | None = None) -> list[Source
     if isinstance(recordings, str | os.PathLike) or not np.iterable(recordings):
         raise ValueError(f"{_NOT_A_LIST}, or a list of files")
     rows = one_a_row(recordings).to_numpy() if hasattr(recordings, "to_numpy") else recordings
+    shape: tuple[int, ...] = getattr(rows, "shape", (0,))
+    if len(shape) == 2 and shape[1] < min(shape[0], _FEWEST_SAMPLES):
+        raise ValueError(
+            f"an array of shape {shape} has one recording a row, each of {shape[1]} samples; "
+            "put it in a list if it is one recording with several channels"
+        )
     sources = [_as_source(item, f"recording {index}") for index, item in enumerate(rows)]
     return [
         replace(source, sample_rate=sample_rate)
@@ -120,6 +126,16 @@ def windows(source: Source, length: int, hop: int) -> list[Source]:
 
     starts = window_starts(source.samples, length, hop)
     return [replace(source, samples=length, chunks=partial(chunks, first)) for first in starts]
+
+
+def start_of(source: Source, length: int) -> Source:
+    """Its first samples, up to so many."""
+
+    def chunks(size: int, channels: slice, start: int) -> Chunks:
+        first = next(regrouped(source.chunks(length, slice(None), 0), length))
+        return in_memory(source.name, first).chunks(size, channels, start)
+
+    return replace(source, samples=min(length, source.samples), chunks=chunks)
 
 
 def samples_in(duration: float, source: Source, option: str) -> int:

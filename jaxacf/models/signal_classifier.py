@@ -19,9 +19,8 @@ _FOLDS = 5
 _FEWEST_RECORDINGS = 3  # A class with fewer is also trained on parts of them.
 _PARTS, _SHORTEST_PART = 12, 1024
 _USUAL = 0.95  # the quantile of held-out distances from the nearest training recordings
-# In multiples of that distance. A new speaker or motor speed often lies between the two.
-_UNFAMILIAR, _FAR = 1.6, 3.0
-_CLAIM = 0.5  # the score that some class must give an unfamiliar recording
+# The limit, in multiples of that distance, at each of two best scores and in line between them.
+_SCORES, _LIMITS = (0.45, 0.65), (1.6, 3.0)
 _ENOUGH_DISTANCES, _ENOUGH_GROUPS = 256, 1000  # held out
 
 
@@ -66,7 +65,7 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
             ]
             sources, codes = sources + parts, np.r_[codes, np.full(len(parts), code)]
             groups = np.r_[groups, groups.max() + 1 + np.arange(len(parts))]
-        self._choose_features(sources)
+        self._choose_features(sources, codes)
         summary = self._summarise(sources)
         usable = summary.samples > 0
         for label in np.delete(self.classes_, codes[usable]):
@@ -117,7 +116,9 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
     def _distance(
         self, neighbourhood: Neighbourhood, summary: Summary
     ) -> Float[np.ndarray, " recordings"]:
-        return np.sqrt((self._distances(neighbourhood, summary) ** 2).mean(axis=1))
+        """Over all the groups. A short recording's statistics are noisier, and so count less."""
+        squares = self._distances(neighbourhood, summary, 2) ** 2
+        return np.sqrt((squares * self._shares(summary) ** 1.5).mean(axis=1))
 
     def assess(self, X: Any, *, sample_rate: float | None = None) -> Assessment:
         """The probabilities, and which recordings have no usable sound or fit no class."""
@@ -129,6 +130,6 @@ class SignalClassifier(RecordingClassifier, FeatureEstimator):
         probabilities[usable] = softmax(scores / self.temperature_, axis=1)
 
         distance, unknown = self._distance(self.neighbourhood_, summary), ~usable
-        limit = np.where(scores.max(axis=1) < _CLAIM, _UNFAMILIAR, _FAR)
+        limit = np.interp(scores.max(axis=1), _SCORES, _LIMITS)
         unknown[usable] = distance > limit * max(self.usual_distance_, 1)
         return Assessment(probabilities, usable, unknown)

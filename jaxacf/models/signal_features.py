@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxacf.models.estimator import RecordingEstimator
 from jaxacf.models.front_end import Prepared
+from jaxacf.models.gaps import bridged
 from jaxacf.models.neighbours import Neighbourhood
 from jaxacf.models.pooling import correlations, pool, pool_log_j
 from jaxacf.models.recordings import Reused
@@ -25,9 +26,9 @@ from jaxacf.signals.sources import Source
 
 FEWEST_SAMPLES = 64  # of sound
 _PIECE_VALUES = 2**21  # the most that are held at once
+_SHORTEST_PIECE = 1000
 _BATCH_VALUES = 2**20
 _MOST_THREADS = 8  # Each holds a batch, and they share Python's lock.
-_SHRINKING = 0.75  # A half would do for noise, but a short recording's statistics are biased too.
 _DEAD_CHANNEL = 1e-6  # the level given to a channel with no sound, beside the others'
 
 Vector = dict[str, np.ndarray]  # the features, in groups of one kind
@@ -39,7 +40,7 @@ class Summary(NamedTuple):
     features: Float[np.ndarray, "recordings features"]
     samples: Float[np.ndarray, " recordings"]  # of sound, at the model's rate
 
-    def select(self, rows: Bool[np.ndarray, " recordings"]) -> "Summary":
+    def select(self, rows: np.ndarray) -> "Summary":
         """Only these recordings."""
         return Summary(self.features[rows], self.samples[rows])
 
@@ -56,15 +57,19 @@ class FeatureEstimator(RecordingEstimator):
 
     log_j: bool = False
 
-    def _choose_features(self, sources: Sequence[Source]) -> None:
+    def _choose_features(self, sources: Sequence[Source], codes: np.ndarray | None = None) -> None:
         """The statistics stop at the time scales that a typical recording holds."""
-        lengths = [source.samples * self.front_end_.ratio(source) for source in sources]
-        median = np.median(lengths)
+        lengths = np.array([source.samples * self.front_end_.ratio(source) for source in sources])
+        longest = float(lengths.max())
+        if codes is not None:  # Otherwise a class could be known by the length of its recordings.
+            shared = min(lengths[codes == code].max() for code in np.unique(codes))
+            longest = min(longest, max(shared, _SHORTEST_PIECE))
+        median = min(np.median(lengths), longest)
         if median < FEWEST_SAMPLES:
             raise ValueError(
                 f"the recordings have about {median:.0f} samples, and need {FEWEST_SAMPLES} or more"
             )
-        self.typical_samples_, self.longest_samples_ = round(median), round(max(lengths))
+        self.typical_samples_, self.longest_samples_ = round(median), round(longest)
         self.groups_ = {name: len(values) for name, values in self._example().items()}
 
     def _example(self) -> Vector:
@@ -97,16 +102,19 @@ class FeatureEstimator(RecordingEstimator):
         samples = source.samples * self.front_end_.ratio(source)
         return max(round(samples / self.longest_samples_), math.ceil(samples / in_memory), 1)
 
-    def _distances(
-        self, neighbourhood: Neighbourhood, summary: Summary, power: int = 2
-    ) -> Float[np.ndarray, "recordings groups"]:
-        """How far each group of features is from the nearest references. About 1 is usual."""
-        # A short recording's statistics are noisier, and mean nothing with under five segments.
+    def _shares(self, summary: Summary) -> Float[np.ndarray, "recordings groups"]:
+        """How much of the usual evidence each group has. Under five segments give none."""
         endings = [name.rpartition("_")[2] for name in self.groups_]
         least = np.array([2.5 * int(length) if length.isdigit() else 0 for length in endings])
         shares = (summary.samples[:, None] - least) / np.maximum(self.typical_samples_ - least, 1)
+        return shares.clip(0, 1).astype(np.float32)
+
+    def _distances(
+        self, neighbourhood: Neighbourhood, summary: Summary, power: int
+    ) -> Float[np.ndarray, "recordings groups"]:
+        """How far each group of features is from the nearest references. About 1 is usual."""
         sizes = np.array(list(self.groups_.values()))
-        weights = (shares.clip(0, 1) ** _SHRINKING).astype(np.float32).repeat(sizes, axis=1)
+        weights = self._shares(summary).repeat(sizes, axis=1)
         powers = abs(neighbourhood.residuals(summary.features, weights)) ** power
         return (np.add.reduceat(powers, np.cumsum(sizes) - sizes, axis=1) / sizes) ** (1 / power)
 
@@ -132,7 +140,10 @@ class FeatureEstimator(RecordingEstimator):
 
     def _of_batch(self, tracker: Tracker, batch: list[_Piece]) -> list[tuple[int, int, np.ndarray]]:
         front_end = replace(self.front_end_, keep_level=True)
-        prepared = [front_end.prepare(piece.samples, piece.ratio) for piece in batch]
+        prepared = [
+            front_end.prepare(np.array(list(map(bridged, piece.samples))), piece.ratio)
+            for piece in batch
+        ]
         counts = [int(np.isfinite(each.samples).sum(axis=1).max()) for each in prepared]
         usable = [index for index, count in enumerate(counts) if count >= FEWEST_SAMPLES]
         vectors = self._vectors(tracker, [prepared[index] for index in usable]) if usable else []

@@ -178,7 +178,8 @@ def _unpack(settings: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Saved
         count = len(arrays["head/points"])
         model.head_ = _part(arrays, "head", KernelHead, *[row] * 3, (count, *row), (count, classes))
     if kind is NoveltyDetector:
-        model.usual_ = _part(arrays, "usual", UsualDistances, *[(len(model.groups_),)] * 2)
+        table = len(arrays["usual/samples"]), len(model.groups_)
+        model.usual_ = _part(arrays, "usual", UsualDistances, table[:1], table, table)
     rate = model.front_end_.sample_rate
     return SavedModel(model, rate and float(rate), model.front_end_.scaling)
 

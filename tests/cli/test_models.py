@@ -100,6 +100,17 @@ def test_the_model_remembers_its_channel(random):
     assert "2 channels together" in run("classify m.npz data --channel 0").stderr
 
 
+def test_the_model_remembers_its_columns(random):
+    for path in Path("data").glob("*/*"):
+        x = soundfile.read(path)[0]
+        columns = np.c_[random.normal(size=len(x)), x]
+        np.savetxt(path.with_suffix(".csv"), columns, delimiter=",", header="Fz,Cz", comments="")
+        path.unlink()
+    said = run("train data -o m.npz --signal Cz --pattern {group}-*").stdout
+    assert "  Classes: =high (9), low (9)\n  Groups: a, b, c\n" in said
+    assert ": low (" in run("classify m.npz data/low/a-0.csv").stdout
+
+
 def test_a_file_that_breaks_part_way_costs_no_other(random):
     run("train data -o m.npz")
     soundfile.write("broken.flac", noise(0.6, 40_000, random), 8000)

@@ -75,6 +75,27 @@ def test_one_recording_for_each_class_is_enough(coloured, lengths):
     assert not found.unknown.any()
 
 
+def test_a_class_is_not_known_by_its_length(coloured):
+    def both(seed, *lengths):
+        pairs = zip((0.6, 0.72), lengths, strict=True)
+        return [x for pole, n in pairs for x in coloured(20, seed, [pole], (n, n + 1))[0]]
+
+    labels = [0] * 20 + [1] * 20
+    classifier = SignalClassifier().fit(both(0, 8000, 1000), labels)
+    assert classifier.score(both(1, 1000, 8000), labels) >= 0.9
+
+
+def test_models_of_format_version_2_give_the_results_that_they_gave(coloured):
+    signals = coloured(3, 5, poles=(0.6, -0.6, 0.1))[0]
+    classifier, detector = (
+        jaxacf.load_model(DATA / f"model_v2_{kind}.npz").classifier
+        for kind in ("classifier", "detector")
+    )
+    expected = np.loadtxt(DATA / "model_v2_results.txt")
+    assert_allclose(classifier.predict_proba(signals)[:, 0], expected[0], atol=1e-4)
+    assert_allclose(detector.score_samples(signals), expected[1], rtol=1e-3)
+
+
 def test_the_head_solves_kernel_ridge_regression_in_one_part_or_several(random, monkeypatch):
     codes = np.arange(300) % 3
     features = random.normal(size=(300, 8)) + 4 * np.eye(8)[codes]
@@ -141,6 +162,8 @@ def test_a_saved_or_pickled_model_gives_the_same_results(trained, coloured, tmp_
         ([np.arange(9)] * 2, [0, 1], "need 64 or more"),
         ([np.arange(999), np.ones((2, 999))], [0, 1], "recording 1: it has 2 channels"),
         ([], [], "no recordings"),
+        ([np.arange(999)] * 2, ["a", np.nan], "a label is missing"),
+        (np.ones((999, 4)), [0], "put it in a list"),
         ("folder", [0], "list of files"),
         (["absent.wav"], [0], "could not read absent.wav"),
     ],

@@ -54,7 +54,7 @@ def test_each_recording_gets_its_own_named_vector(coloured):
     names, values = features.get_feature_names_out(), features.transform(signals)
     assert values.shape == (6, len(set(names)))
     x = signals[3]
-    padded = np.r_[np.zeros(999), x[:700], np.nan, x[700:], np.full(77, 0.5)]
+    padded = np.r_[np.zeros(999), x[:700], np.zeros(40), x[700:], np.full(77, 0.5), np.nan]
     odd = features.transform([np.zeros(999), 0.1 * x + 7, x[:9], padded, [], x[:64], x[:, None]])
     assert_allclose(odd[[1, 3, 6]], values[[3] * 3], atol=1e-4)
     assert np.isnan(odd[[0, 2, 4]]).all()
