@@ -26,10 +26,11 @@ def workspace(tmp_path_factory):
     np.save(folder / "recordings" / "speech.npy", speech_like(4000, seed=0))
     for label, pole in [("hum", 0.9), ("hiss", -0.5)]:
         (folder / "sounds" / label).mkdir(parents=True)
-        np.save(
-            folder / "sounds" / label / "0.npy",
-            jaxacf.simulate_arma(jax.random.key(1), 4000, ar=[pole]),
-        )
+        for index in range(5):
+            np.save(
+                folder / "sounds" / label / f"{index}.npy",
+                jaxacf.simulate_arma(jax.random.key(index + 1), 4000, ar=[pole]),
+            )
     levels = jaxacf.simulate_arma(jax.random.key(0), 200, ar=[1.2, -0.5], mean=20)
     np.savetxt(
         folder / "levels.csv",

@@ -68,6 +68,7 @@ def evaluate(
         from jaxacf.plots.decisions import plot_confusion
         from jaxacf.plots.files import check_picture, save_picture
         from jaxacf.signals.inputs import open_inputs
+        from jaxacf.tables.destination import check_found_files
 
         for name in [*choice, *["folds"] * bool(folds)] if model else ():
             raise ValueError(f"--{name.replace('_', '-')} is for training, and --model is trained")
@@ -78,6 +79,7 @@ def evaluate(
         named = [*inputs, *filter(None, [model, naming.labels])]
         picture = output or Path(_PICTURE)
         check_picture(picture, named, "evaluate", named=bool(output))
+        check_found_files(picture, found.files, "evaluate")
         files = training.labelled_files(found, naming)
         names = sorted(set(files.labels))
         if normal not in (None, *names):

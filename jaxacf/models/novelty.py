@@ -64,7 +64,7 @@ class NoveltyDetector(OutlierMixin, FeatureEstimator):
         """Train on normal recordings. Those with no usable sound are left out.
 
         Recordings that share one of the `groups`, such as a machine or a day, are held out
-        together, so that the false-alarm rate holds for new groups.
+        together, so that the threshold allows for the differences between groups.
         """
         if not 0 < self.false_alarm_rate <= 0.5:
             raise ValueError(

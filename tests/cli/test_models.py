@@ -208,12 +208,13 @@ def test_evaluate_a_detector():
         ("evaluate data --folds 99", "99 folds need as many recordings"),
         ("evaluate data --model m.npz --states 2", "--states is for training"),
         ("evaluate data --normal none", "no file has the label"),
-        ("evaluate data -o data/low/a-0.wav", "a-0.wav"),
+        ("evaluate data -o data/photo.png", "also an input"),
         ("train data/low -o m.npz --states 2", "two classes or more"),
         ("train data -o m.npz --false-alarm-rate 0.1", "for one class"),
         ("train data -o m.npz --window 0.001", "counts seconds"),
     ],
 )
 def test_refusals(command, cause):
+    Path("data/photo.png").write_bytes(b"mine")
     result = run(command)
     assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
