@@ -150,6 +150,14 @@ def test_a_model_of_format_version_1_opens():
     assert_allclose(classifier.predict_proba(short), softmax(joint, axis=1))
 
 
+def test_a_model_of_format_version_1_gives_the_log_likelihoods_of_release_0_3_0():
+    classifier = jaxacf.load_model(Path(__file__).parents[1] / "data" / "model_v1.npz").classifier
+    x = np.sin(np.arange(1500) ** 1.5) + 0.5
+    found = classifier.log_likelihoods([x, np.r_[x[:700], np.zeros(99), np.nan, x[700:] / 1000]])
+    released = [[-2430.357134, -1983.653618], [-27533.662873, -50738.161366]]
+    assert_allclose(found, released, rtol=0, atol=1e-4)
+
+
 def test_scikit_learn_tools(random):
     signals, labels = two_classes(random)
     pipeline = make_pipeline(clone(ClassSpecificClassifier(**SMALL)))
